@@ -1,0 +1,35 @@
+"""A launch-time specializer for pyopencl: the same bits, sooner.
+
+Importing it starts noting what programs are built from. It does not import pyopencl.
+"""
+
+import importlib
+
+from . import _activation
+
+__version__ = "0.1.0"
+__all__ = ["Kernel", "disable", "enable", "enqueue_nd_range_kernel", "report", "wait"]
+
+TYPE_CHECKING = False  # importing `typing` would slow every start of Python
+if TYPE_CHECKING:
+    from .runtime.api import Kernel, enqueue_nd_range_kernel, report, wait
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'launchopt' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(".runtime.api", __name__), name)
+        return globals()[name]
+
+
+def enable() -> None:
+    """Specialize every kernel of this process, as `LAUNCHOPT=1` does."""
+    _activation.switch.on = True
+
+
+def disable() -> None:
+    """Run plain `pyopencl.Kernel` objects as stock again."""
+    _activation.switch.on = False
+
+
+_activation.watch_for_pyopencl()

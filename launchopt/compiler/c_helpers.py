@@ -1,0 +1,93 @@
+"""The typedefs and functions that emitted kernels need ahead of them."""
+
+from __future__ import annotations
+
+from ..passes.ir.builtins import SPACES
+from ..passes.ir.types import I1, Type
+from .c_types import c_type
+
+_UNROLLED_LANES = 4
+# CPU drivers turn a loop of this form into one masked instruction where the processor has it.
+_LANE_LOOP = (
+    '_Pragma("clang loop vectorize({safety}) vectorize_width({count}) unroll(disable)")\n'
+    "    for (int l = 0; l < {count}; l++)"
+)
+
+
+class Helpers:
+    def __init__(self) -> None:
+        self.definitions: dict[str, str] = {}
+
+    def memory_type(self, type_: Type, align: int) -> str:
+        """The IR reads the same bytes as several types, and at any alignment."""
+        align = min(align, type_.align)
+        name = f"lo_{c_type(type_)}_{align}"
+        attributes = f"__attribute__((aligned({align}), may_alias))"
+        self.definitions.setdefault(name, f"typedef {c_type(type_)} {attributes} {name};")
+        return name
+
+    def place(
+        self, type_: Type, align: int, space: int, pointer: str, volatile: bool = False
+    ) -> str:
+        return (
+            f"*({'volatile ' * volatile}{SPACES[space]} {self.memory_type(type_, align)}*){pointer}"
+        )
+
+    def _function(self, result: str, name: str, params: list[str], body: list[str]) -> str:
+        head = f"static inline __attribute__((always_inline)) {result} {name}({', '.join(params)})"
+        self.definitions.setdefault(name, "\n    ".join([head + " {", *body]) + "\n}")
+        return name
+
+    def reduction(self, op: str, flags: Type) -> str:
+        parts = f" {'|' if op == 'or' else '&'} ".join(f"m.s{l:x}" for l in range(flags.count))
+        body = [f"#if LO_HAS_REDUCE\n    return __builtin_reduce_{op}(m) < 0;", "#else"]
+        body += [f"return ({parts}) < 0;", "#endif"]
+        self.definitions.setdefault(
+            "LO_HAS_REDUCE",
+            "#ifdef __has_builtin\n#define LO_HAS_REDUCE __has_builtin(__builtin_reduce_or)\n#endif",
+        )
+        return self._function("bool", f"lo_{op}{flags.count}", [f"{c_type(flags)} m"], body)
+
+    def access(
+        self, storing: bool, type_: Type, space: int, flags: Type, align: int, indices: Type | None
+    ) -> str:
+        """A masked access: `(p, [i,] m[, v])`. It is contiguous unless there are `indices`."""
+        name, unit, count = c_type(type_), type_.scalar, type_.count
+        params = [f"{SPACES[space]} uchar* p"]
+        params += [f"{c_type(indices, signed=True)} i"] if indices else []
+        params += [f"{c_type(flags)} m", *[f"{name} v"] * storing]
+        label = "_".join(["lo", "put" if storing else "get", str(space), str(align)])
+        label += "".join(f"_{each.split()[0]}" for each in [name, *params[1:]])
+        body = [] if storing else [f"{name} v = 0;"]
+
+        def move(value: str, place: str) -> str:
+            return f"{place} = {value};" if storing else f"{value} = {place};"
+
+        def element(offset: str) -> str:
+            return self.place(unit, align, space, f"(p + {offset})")
+
+        whole = move("v", self.place(type_, align, space, "p"))
+        if flags is I1 and not indices:
+            body.append(f"if (m) {whole}")
+        elif count <= _UNROLLED_LANES:
+            lanes = (
+                f"if (m.s{l}) "
+                + move(f"v.s{l}", element(f"i.s{l}" if indices else str(l * unit.size)))
+                for l in range(count)
+            )
+            fast = [] if indices else [f"if ({self.reduction('and', flags)}(m)) {whole} else"]
+            body += [*fast, "{", *lanes, "}"]
+        else:
+
+            def lane(variable: str, of: str) -> str:
+                return f"((__private {of}*)&{variable})[l]"
+
+            offset = lane("i", c_type(indices.scalar, True)) if indices else f"l * {unit.size}"
+            ordered = storing and indices  # the last lane wins where two share an address
+            loop = _LANE_LOOP.format(safety="enable" if ordered else "assume_safety", count=count)
+            body += [
+                loop,
+                f"    if ({lane('m', 'int')}) {move(lane('v', c_type(unit)), element(offset))}",
+            ]
+        body += [] if storing else ["return v;"]
+        return self._function("void" if storing else name, label, params, body)

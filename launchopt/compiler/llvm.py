@@ -1,0 +1,85 @@
+"""The LLVM passes that run between our own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from ..passes.errors import Declined
+from ..passes.ir.model import Function
+from ..passes.ir.parse import parse
+from ..passes.ir.printer import NAME, to_llvm
+
+# Names of llvmlite's passes. "simplify" is LLVM's -O2 short of vectorizing and unrolling.
+SIMPLIFY = ("simplify",)
+UNROLL = ("loop_simplify", "lcssa", "loop_unroll", "simplify")
+NORMALIZE = ("lower_switch", "unify_function_exit_nodes", "loop_simplify", "lcssa")
+CLEAN = ("sroa", "sccp", "aggressive_dce", "simplify_cfg")
+_OPTIONS = (
+    "-disable-loop-idiom-all",  # OpenCL C has no memset
+    "-replexitval=never",  # closed forms need integers wider than 64 bits
+    "-unroll-peel-max-count=0",
+)
+
+
+@cache
+def _machine() -> Any:
+    llvm.initialize_all_targets()
+    for option in _OPTIONS:
+        llvm.set_option("launchopt", option)
+    return llvm.Target.from_triple("spirv64-unknown-unknown").create_target_machine()
+
+
+def _run(module: Any, name: str, passes: Sequence[str], unroll: bool = False) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = unroll
+    for step in passes:
+        builder = llvm.create_pass_builder(_machine(), options)  # it serves a single run
+        if step == "simplify":
+            builder.getFunctionPassManager().run(module.get_function(name), builder)
+        else:
+            manager = llvm.create_new_module_pass_manager()
+            getattr(manager, f"add_{step}_pass")()
+            manager.run(module, builder)
+
+
+def optimize(function: Function, passes: Sequence[str]) -> Function:
+    module = llvm.parse_assembly(to_llvm(function), llvm.create_context())
+    module.verify()
+    _run(module, NAME, passes)
+    return parse(str(module), NAME)
+
+
+def extract_kernel(units: Sequence[str], name: str) -> Function:
+    """One kernel with its callees inlined, simplified much as its driver would have done."""
+    context = llvm.create_context()
+    module, *others = (
+        llvm.parse_assembly(
+            re.sub(r"\b(noinline|optnone) (?=.*\}$)", "", text, flags=re.M), context
+        )
+        for text in units
+    )
+    for other in others:
+        module.link_in(other)
+    defined = {each.name: each for each in module.functions if not each.is_declaration}
+    if name not in defined:
+        raise Declined("clang does not find it in the source")
+    for each in defined.values():
+        if each.name != name:
+            each.linkage = "internal"
+            each.add_function_attribute("alwaysinline")
+    _run(module, name, ["global_dead_code_eliminate", "always_inliner"])
+    _run(module, name, ["simplify"], unroll=True)
+    text = str(module)
+    if re.search(r"= (\w+ )?(fadd|fsub|fmul|fdiv|call) (fast|reassoc|nnan|ninf|nsz|arcp)", text):
+        raise Declined("its build options let the driver change float results as it likes")
+    function = parse(text, name)
+    known = re.compile(r"_Z|llvm\.|__translate_sampler")
+    for inst in function.insts():
+        if inst.callee in defined or (inst.callee and not known.match(inst.callee)):
+            raise Declined(f"it calls {inst.callee}, which cannot be inlined")
+    return function

@@ -1,0 +1,73 @@
+"""Naming a device, finding it again in another process, and having a driver at all."""
+
+from __future__ import annotations
+
+import os
+import platform
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+
+@dataclass(frozen=True)
+class DeviceId:
+    """Devices with equal ids can share variants."""
+
+    name: str
+    driver: str
+    units: int
+    processor: str
+
+    def position(self, device: cl.Device) -> int:
+        """Which of the devices with this id it is. A sub-device is none that can be opened."""
+        found = alike(self)
+        return found.index(device) if device in found else len(found)
+
+
+def identify(device: cl.Device) -> DeviceId:
+    import pyopencl as cl
+
+    parts = device.platform.name, device.platform.version, device.driver_version
+    processor = _processor() if device.type & cl.device_type.CPU else ""
+    return DeviceId(device.name.strip(), " ".join(parts), device.max_compute_units, processor)
+
+
+@cache
+def _processor() -> str:
+    """A CPU driver compiles for the features of the machine that it finds itself on."""
+    from numpy._core._multiarray_umath import __cpu_features__
+
+    return " ".join([platform.machine(), *(name for name, has in __cpu_features__.items() if has)])
+
+
+def alike(wanted: DeviceId) -> list[cl.Device]:
+    import pyopencl as cl
+
+    devices = (device for each in cl.get_platforms() for device in each.get_devices())
+    return [device for device in devices if identify(device) == wanted]
+
+
+def ensure_driver() -> None:
+    """Point OpenCL at the `[cpu]` extra's runtime if the machine has no driver of its own.
+
+    OpenCL looks for drivers once, so this asks another process and must precede any use.
+    """
+    import importlib.metadata
+    import subprocess
+    import sys
+
+    if os.environ.get("OCL_ICD_VENDORS") or os.environ.get("OCL_ICD_FILENAMES"):
+        return
+    try:
+        files = importlib.metadata.files("intel-opencl-rt") or []
+    except importlib.metadata.PackageNotFoundError:
+        return
+    library = next((f for f in files if f.name in ("libintelocl.so", "intelocl64.dll")), None)
+    probe = "import pyopencl as cl; assert any(p.get_devices() for p in cl.get_platforms())"
+    if library and subprocess.run([sys.executable, "-Pc", probe], capture_output=True).returncode:
+        variable = "OCL_ICD_FILENAMES" if os.name == "nt" else "OCL_ICD_VENDORS"
+        os.environ[variable] = os.path.normpath(Path(library.locate()))

@@ -1,0 +1,141 @@
+"""Keeps a copy of each kernel's arguments, as they were when set.
+
+The original kernel always gets them too, so its errors and its state are stock's. A scalar is kept
+as bytes, a memory object or sampler as its handle (so it is not kept alive), and local memory as
+it is. None stands for anything else, and keeps a launch on the original.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from struct import error as PackError
+from struct import pack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyopencl as cl
+
+from . import stock
+from .stock import set_arg, set_bytes, set_many, set_many_bytes, set_many_packed
+
+if TYPE_CHECKING:
+    from .router import Router
+
+Values = dict[int, Any]
+_SCALAR, _HANDLE = 1, 2
+_kinds: dict[type, int] = {}
+_join = b"".join
+
+
+class SamplerHandle(int):
+    pass
+
+
+class State:
+    __slots__ = ("exposed", "router", "values")
+
+    def __init__(self) -> None:
+        self.values: Values = {}
+        self.router: Router | None = None
+        self.exposed = False  # native code has its handle, and can set arguments unseen
+
+
+def state_of(kernel: Any) -> State:
+    state: State = vars(kernel).setdefault("_launchopt", State())
+    return state
+
+
+def _copy(value: Any) -> Any:
+    if value is None or isinstance(value, cl.LocalMemory):
+        return value or 0
+    if isinstance(value, cl.SVMPointer):
+        return None
+    if isinstance(value, cl.Sampler):
+        return SamplerHandle(value.int_ptr)
+    if isinstance(value, cl.MemoryObjectHolder):
+        _kinds[type(value)] = _HANDLE
+        return value.int_ptr
+    if isinstance(value, np.generic):
+        _kinds[type(value)] = _SCALAR
+    try:
+        return _join((value,))
+    except (TypeError, BufferError):
+        return None
+
+
+def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
+    try:
+        values = kernel._launchopt.values
+    except AttributeError:
+        values = state_of(kernel).values
+    pairs = iter(items)
+    try:
+        for index in pairs:
+            value = next(pairs)
+            kind = _kinds.get(type(value))
+            if kind is _HANDLE:
+                set_arg(kernel, index, value)
+                values[index] = value.int_ptr
+            elif kind is _SCALAR:  # stock tries five other types first, at an exception each
+                set_bytes(kernel, index, value)
+                values[index] = _join((value,))
+            else:
+                set_arg(kernel, index, value)
+                values[index] = _copy(value)
+        return
+    except Exception:
+        values.pop(index, None)
+    set_many(kernel, items)  # raises stock's own error
+
+
+def _set_bytes(kernel: Any, items: tuple[Any, ...]) -> None:
+    values = state_of(kernel).values
+    values.update(dict.fromkeys(items[::2]))
+    set_many_bytes(kernel, items)
+    values.update(zip(items[::2], map(_copy, items[1::2]), strict=True))
+
+
+def _set_packed(kernel: Any, items: tuple[Any, ...]) -> None:
+    try:
+        values = kernel._launchopt.values
+    except AttributeError:
+        values = state_of(kernel).values
+    try:
+        set_many_packed(kernel, items)
+        triples = iter(items)
+        for index in triples:
+            values[index] = pack(next(triples), next(triples))
+    except BaseException as error:
+        values.update(dict.fromkeys(items[::3]))
+        if not isinstance(error, PackError | OverflowError):  # C converts what `pack` refuses
+            raise
+
+
+def _setting_one(method: Callable[..., None], null: bool) -> Callable[..., None]:
+    def set_one(self: cl.Kernel, arg_index: int, *rest: Any, **named: Any) -> None:
+        values, given = state_of(self).values, (*rest, *named.values())
+        quick = method is set_arg and len(given) == 1 and isinstance(given[0], np.generic)
+        try:
+            set_bytes(self, arg_index, *given) if quick else method(self, arg_index, *rest, **named)
+        except cl.Error:
+            values.pop(arg_index, None)
+            raise
+        values[arg_index] = 0 if null else _copy(given[0])
+
+    return set_one
+
+
+def install() -> None:
+    kernel: Any = cl.Kernel
+    for name in stock.SETTERS["one"]:
+        setattr(kernel, name, _setting_one(getattr(kernel, name), name.endswith("null")))
+    for operands, setter in (("any", _set_any), ("bytes", _set_bytes), ("packed", _set_packed)):
+        setattr(kernel, str(stock.SETTERS[operands]), setter)
+    handle = kernel.int_ptr.fget
+
+    def int_ptr(self: cl.Kernel) -> int:
+        state = state_of(self)
+        state.exposed, state.router = True, None
+        return int(handle(self))
+
+    kernel.int_ptr = property(int_ptr, doc=kernel.int_ptr.__doc__)

@@ -1,0 +1,100 @@
+"""Notes what each program is built from, since pyopencl's cache and later edits would hide it.
+
+The note rides on the program's source text, which pyopencl hands to each kernel. It therefore
+lives exactly as long as they do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import pyopencl as cl
+
+from ..program import Program, freeze, split_options
+from ..settings import log
+from . import stock
+
+
+class _NotedText(str):
+    program: Program | None = None
+
+
+class _NotedBytes(bytes):
+    program: Program | None = None
+
+
+def program_of(owner: cl.Program | cl.Kernel) -> Program | None:
+    return getattr(stock.source_of(owner), "program", None)
+
+
+def _note(target: cl.Program, program: Program | None) -> None:
+    source = stock.source_of(target) or ""
+    noted = _NotedBytes(source) if isinstance(source, bytes) else _NotedText(source)
+    noted.program = program
+    stock.set_source(target, noted)
+
+
+def _freeze(target: cl.Program, options: Any, headers: Any) -> Program | None:
+    source = stock.source_of(target)
+    if not source:
+        return None
+    try:
+        given = {name: stock.source_of(header) for name, header in headers or ()}
+        words = split_options(stock.full_options(stock.context_of(target), options))
+        return Program((freeze(source, words, given),))
+    except Exception:  # pyopencl is about to say what is wrong, if anything is
+        log.debug("cannot note a program", exc_info=True)
+        return None
+
+
+def _noting(method: Callable[..., cl.Program], takes_headers: bool) -> Callable[..., cl.Program]:
+    @wraps(method)
+    def noting(self: cl.Program, options: Any = None, *args: Any, **kwargs: Any) -> cl.Program:
+        if not isinstance(options, str | None):
+            options = list(options)
+        headers = (args[1] if len(args) > 1 else kwargs.get("headers")) if takes_headers else None
+        program = _freeze(self, options, headers)
+        result = method(self, options, *args, **kwargs)
+        if stock.source_of(self):
+            _note(self, program)
+        return result
+
+    return noting
+
+
+def install() -> None:
+    link, all_kernels, clone = cl.link_program, cl.Program.all_kernels, cl.Kernel.clone
+
+    @wraps(link)
+    def link_program(
+        context: cl.Context, programs: Any, options: Any = None, devices: Any = None
+    ) -> Any:
+        programs = list(programs)
+        linked, parts = link(context, programs, options, devices), list(map(program_of, programs))
+        if all(parts):
+            words = options.split() if isinstance(options, str) else options or ()
+            units = tuple(unit for part in parts if part for unit in part.units)
+            _note(linked, Program(units, tuple(map(str, words))))
+        return linked
+
+    @wraps(all_kernels)
+    def noted_kernels(self: cl.Program) -> Any:
+        kernels = all_kernels(self)
+        for kernel in kernels:
+            stock.set_source(kernel, stock.source_of(self))
+        return kernels
+
+    def noted_clone(self: cl.Kernel) -> cl.Kernel:
+        stock.set_source(copy := clone(self), stock.source_of(self))
+        return copy
+
+    cl.link_program = link_program
+    for owner, name, replacement in (
+        (cl.Program, "build", _noting(cl.Program.build, takes_headers=False)),
+        (cl.Program, "compile", _noting(cl.Program.compile, takes_headers=True)),
+        (cl.Program, "all_kernels", noted_kernels),
+        (cl.Kernel, "clone", noted_clone),
+    ):
+        setattr(owner, name, replacement)

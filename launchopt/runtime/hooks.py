@@ -1,0 +1,32 @@
+"""Patches pyopencl so that programs, arguments and launches pass through launchopt."""
+
+from __future__ import annotations
+
+import atexit
+import sys
+
+from ..settings import log
+
+_WORKER = ["-P", "-m", "launchopt.tuning.worker"]  # which wants pyopencl as it is
+_installed = False
+
+
+def install() -> None:
+    global _installed
+    if _installed or sys.orig_argv[1:4] == _WORKER:
+        return
+    _installed = True
+    try:
+        from . import stock
+    except AttributeError as error:
+        log.warning("launchopt is off, because this pyopencl is not one that it knows: %s", error)
+        return
+    import pyopencl as cl
+
+    from . import arguments, builds, dispatch, events, service
+
+    builds.install()
+    arguments.install()
+    events.install()
+    cl.enqueue_nd_range_kernel = stock.core.enqueue_nd_range_kernel = dispatch.enqueue
+    atexit.register(service.shut_down)

@@ -1,0 +1,55 @@
+"""Launches a variant in place of the original."""
+
+from __future__ import annotations
+
+import threading
+from struct import Struct
+from typing import Any
+
+import pyopencl as cl
+
+from ..history import Variant
+from ..recording import Geometry
+from . import stock
+from .arguments import Values
+
+_handle_bytes = Struct("P").pack
+
+
+def extra_argument(name: str, geometry: Geometry) -> bytes:
+    """The value of a parameter that the original does not have."""
+    return (0 if name == "zero" else geometry.named()[name]).to_bytes(4, "little")
+
+
+class Launcher:
+    """One built variant. Kernels of the same content share it, across threads too."""
+
+    def __init__(self, variant: Variant, kernel: cl.Kernel) -> None:
+        self.variant, self._kernel = variant, kernel
+        names = list(enumerate(variant.params))
+        self._passed = [(index, int(name[1:])) for index, name in names if name[0] == "a"]
+        self._extras = [(index, name) for index, name in names if name[0] != "a"]
+        self._geometry: Geometry | None = None
+        self._lock = threading.Lock()
+
+    def launch(
+        self, queue: cl.CommandQueue, values: Values, geometry: Geometry, wait_for: Any
+    ) -> Any:
+        kernel, set_bytes = self._kernel, stock.set_bytes
+        with self._lock:
+            for index, source in self._passed:
+                value = values[source]
+                if type(value) is bytes:
+                    set_bytes(kernel, index, value)
+                elif isinstance(value, int):
+                    set_bytes(kernel, index, _handle_bytes(value))
+                else:
+                    stock.set_arg(kernel, index, value)
+            if geometry is not self._geometry:
+                for index, name in self._extras:
+                    set_bytes(kernel, index, extra_argument(name, geometry))
+                self._geometry, self._sizes = (
+                    geometry,
+                    self.variant.grid.sizes(geometry.global_size),
+                )
+            return stock.enqueue(queue, kernel, *self._sizes, None, wait_for)

@@ -1,0 +1,76 @@
+"""Where buffers really lie, and how those of one launch overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pyopencl as cl
+
+from ..passes.facts import BUFFER_ALIGN, SMALL_BUFFER, Pointer
+from .stock import memory_info
+
+_HOST = -1
+_PARENT, _OFFSET = cl.mem_info.ASSOCIATED_MEMOBJECT, cl.mem_info.OFFSET
+_SIZE, _FLAGS, _BORROWED = cl.mem_info.SIZE, cl.mem_info.FLAGS, cl.mem_flags.USE_HOST_PTR
+from_handle = cl.MemoryObject.from_int_ptr
+
+
+class Extent(NamedTuple):
+    owner: int  # the handle of an allocation, or _HOST for memory that the program lent
+    start: int
+    size: int
+
+
+def extent(handle: int) -> Extent:
+    """Handles are reused, so this is asked afresh at each launch."""
+    if not handle:
+        return Extent(0, 0, 0)
+    memory = from_handle(handle)
+    size, parent = memory_info(memory, _SIZE), memory_info(memory, _PARENT)
+    if parent is not None:
+        owner, start, _ = extent(parent.int_ptr)
+        return Extent(owner, start + memory_info(memory, _OFFSET), size)
+    if memory_info(memory, _FLAGS) & _BORROWED:
+        return Extent(_HOST, memory.get_host_array((1,), "u1").ctypes.data, size)
+    return Extent(handle, 0, size)
+
+
+def overlapping(extents: Mapping[int, Extent]) -> list[list[int]]:
+    """Argument indices, gathered into runs of memory that overlaps."""
+    groups: list[list[int]] = []
+    last, end = None, 0
+    for index, (owner, start, size) in sorted(extents.items(), key=lambda item: item[1]):
+        if owner != last or start >= end:
+            groups.append([])
+            last, end = owner, start
+        groups[-1].append(index)
+        end = max(end, start + size)
+    return groups
+
+
+def pointer_facts(extents: Mapping[int, Extent]) -> tuple[Pointer, ...]:
+    facts = []
+    for group in overlapping(extents):
+        whole = len({extents[index] for index in group}) == 1
+        for index in group:
+            _, start, size = extents[index]
+            facts.append(
+                Pointer(index, min(group), whole, start % BUFFER_ALIGN == 0, size < SMALL_BUFFER)
+            )
+    return tuple(sorted(facts, key=lambda fact: fact.index))
+
+
+def layout(handles: Mapping[int, int]) -> object:
+    """A key that is equal for launches with equal `pointer_facts`, and is quick to make."""
+    for handle in handles.values():
+        if not handle:
+            break
+        memory = from_handle(handle)
+        plain = memory_info(memory, _PARENT) is None and not memory_info(memory, _FLAGS) & _BORROWED
+        if not plain or memory_info(memory, _SIZE) >= SMALL_BUFFER:
+            break
+    else:
+        listed = list(handles.values())
+        return *handles, *map(listed.index, listed)
+    return pointer_facts({index: extent(handle) for index, handle in handles.items()})

@@ -1,0 +1,59 @@
+"""When a search is worth its cost, and how long it may take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..history import Entry
+from ..settings import settings
+
+FEW_VALUES = 4  # a scalar or size that takes more stays an argument
+MOST_SEARCHES = 32  # for one kernel in one process
+EARLY_BYTES = 64 << 20  # recorded ahead of need, so that `wait` has something to search
+_BUDGET = 12.0
+_BLOCKING_BUDGET = 3.0  # for a quick kernel in `sync` mode
+_SHARE_OF_COST = 0.05
+_SHARE_OF_SAVINGS = 0.25
+_ADVANCE = 3.0  # seconds lent to a process for its first guesses, which usually repay them
+_ADVANCE_AFTER = 2.0  # seconds of kernel time
+_LEAST_COST = 0.25
+_LEAST_SLICE = 1.0
+
+
+@dataclass
+class Account:
+    """Seconds that kernels have run, that variants have spared, and that searches have taken."""
+
+    cost: float = 0.0
+    saved: float = 0.0
+    spent: float = 0.0
+
+    @property
+    def credit(self) -> float:
+        return _SHARE_OF_COST * self.cost + _SHARE_OF_SAVINGS * self.saved - self.spent
+
+
+process = Account()
+
+
+def allowance(kernel: Account) -> float:
+    """Seconds that a background search may take now. `kernel` counts earlier runs too."""
+    seconds = kernel.credit
+    if kernel.cost >= _LEAST_COST and max(kernel.cost, process.cost) >= _ADVANCE_AFTER:
+        seconds = max(seconds, _ADVANCE + min(kernel.credit, process.credit))
+    return seconds if seconds >= _LEAST_SLICE else 0.0
+
+
+def blocking_budget(launch_seconds: float) -> float:
+    return min(_BUDGET, max(_BLOCKING_BUDGET, 4000 * launch_seconds))
+
+
+def remaining(entry: Entry, blocking: bool) -> float:
+    """Seconds that the search of one signature has left."""
+    budget = settings().budget
+    if budget is None:
+        budget = blocking_budget(entry.seconds) if blocking and entry.seconds else _BUDGET
+    if entry.contended:  # its timings are taken again: once if someone waits, else as credit allows
+        return max(0.0, 2 * budget - entry.spent) if blocking else budget
+    left = 0.0 if entry.finished else budget - entry.spent
+    return left if left > 0.2 * budget else 0.0

@@ -1,0 +1,58 @@
+"""What happened to each kernel in this process."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from ..history import Variant
+from ..settings import log, settings
+
+_PROCESS = os.getpid()
+
+
+class Tally:
+    def __init__(self, name: str, reason: str | None) -> None:
+        self.name, self.reason = name, reason
+        self.launches = self.specialized = 0
+        self.speedups: dict[str, float] = {}  # of the variants that ran
+        self._stock_equivalent = 0.0
+
+    def count(self, variant: Variant) -> None:
+        self.specialized += 1
+        self.speedups[variant.binary] = variant.speedup
+        self._stock_equivalent += variant.speedup
+
+    def row(self) -> dict[str, Any]:
+        waiting = "it has not run long enough to pay for a search"
+        unexplained = "the cache has no variant" if settings().mode == "cached" else waiting
+        return {
+            "name": self.name,
+            "launches": self.launches,
+            "specialized_launches": self.specialized,
+            "fused_launches": 0,
+            "variants": len(self.speedups),
+            "speedup": self._stock_equivalent / self.specialized if self.specialized else 1.0,
+            "reason": None if self.specialized else self.reason or unexplained,
+        }
+
+
+tallies: dict[str, Tally] = {}
+
+
+def tally_for(key: str, name: str, reason: str | None = None) -> Tally:
+    return tallies.setdefault(key, Tally(name, reason))
+
+
+def report() -> dict[str, Any]:
+    """One row for each kernel launched so far, as `LAUNCHOPT_REPORT` gets at exit."""
+    return {"kernels": [tally.row() for tally in list(tallies.values()) if tally.launches]}
+
+
+def write() -> None:
+    if (path := settings().report) and os.getpid() == _PROCESS:
+        try:
+            path.write_text(json.dumps(report(), indent=2) + "\n")
+        except OSError as error:
+            log.warning("launchopt: cannot write LAUNCHOPT_REPORT: %s", error)

@@ -1,0 +1,66 @@
+"""pyopencl as it was before the hooks, and every private name of it that launchopt relies on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyopencl as cl
+
+core: Any = cl._cl
+_Kernel: Any = cl.Kernel
+_Program: Any = cl.Program
+
+enqueue = core.enqueue_nd_range_kernel
+set_arg = _Kernel.set_arg
+set_bytes = _Kernel._set_arg_buf
+set_many = _Kernel._set_arg_multi
+set_many_bytes = _Kernel._set_arg_buf_multi
+set_many_packed = _Kernel._set_arg_buf_pack_multi
+memory_info = cl.MemoryObjectHolder.get_info
+_process_options = _Program._process_build_options
+
+# The methods of Kernel that change its arguments, by what their operands are.
+SETTERS = {
+    "one": ("set_arg", "_set_arg_buf", "_set_arg_null", "_set_arg_svm"),
+    "any": "_set_arg_multi",
+    "bytes": "_set_arg_buf_multi",
+    "packed": "_set_arg_buf_pack_multi",
+}
+
+
+def full_options(context: cl.Context, options: Any) -> bytes:
+    """What the driver is given: the user's, pyopencl's own, and PYOPENCL_BUILD_OPTIONS."""
+    return bytes(_process_options(context, options)[0])
+
+
+def context_of(program: cl.Program) -> cl.Context:
+    context: cl.Context = vars(program).get("_context") or program.context
+    return context
+
+
+def source_of(owner: cl.Program | cl.Kernel) -> Any:
+    """The object that a program was made from. `Kernel(program, name)` keeps a reference to it."""
+    if isinstance(owner, cl.Program) or "_launchopt_source" in vars(owner):
+        return vars(owner).get("_source", vars(owner).get("_launchopt_source"))
+    try:
+        return owner._source  # type: ignore[attr-defined]
+    except TypeError:  # it was never set
+        return None
+
+
+def set_source(owner: cl.Program | cl.Kernel, source: Any) -> None:
+    setattr(owner, "_source" if isinstance(owner, cl.Program) else "_launchopt_source", source)
+
+
+def build_uncached(context: cl.Context, source: str | bytes, options: str) -> cl.Program:
+    """Build with exactly these options, past pyopencl's cache."""
+    program = core._Program(context, source)
+    program._build(options=options.encode(errors="surrogateescape"), devices=None)
+    return cl.Program(program)
+
+
+def load_binary(context: cl.Context, device: cl.Device, binary: bytes, options: str) -> cl.Program:
+    """Unlike `Program.build`, this warns of nothing that the driver has to say."""
+    program = core._Program(context, [device], [binary])
+    program._build(options=options.encode(), devices=[device])
+    return cl.Program(program)

@@ -1,0 +1,78 @@
+"""Every environment variable, read once."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+log = logging.getLogger("launchopt")
+
+
+@dataclass(frozen=True)
+class Settings:
+    mode: str
+    budget: float | None  # None leaves it to the policy
+    cache_dir: Path
+    clang: Path | None
+    dump: Path | None
+    report: Path | None
+
+
+def _read(name: str, convert: Callable[[str], T], valid: str) -> T | None:
+    text = os.environ.get(f"LAUNCHOPT_{name}", "").strip()
+    try:
+        return convert(text) if text else None
+    except ValueError:
+        log.warning("launchopt: ignoring LAUNCHOPT_%s=%r; it must be %s", name, text, valid)
+        return None
+
+
+def _choice(name: str, *values: str) -> str | None:
+    return _read(name, lambda text: values[values.index(text.lower())], " or ".join(values))
+
+
+def _seconds(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise ValueError
+    return float(text)
+
+
+def _path(name: str) -> Path | None:
+    return _read(name, lambda text: Path(os.path.expanduser(text)).absolute(), "a path")
+
+
+def _default_cache() -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("launchopt", appauthor=False)
+
+
+@cache
+def settings() -> Settings:
+    if level := _choice("LOG", "debug", "info", "warning", "error"):
+        log.setLevel(level.upper())
+        log.addHandler(logging.StreamHandler())
+        log.propagate = False
+    return Settings(
+        mode=_choice("MODE", "background", "sync", "cached") or "background",
+        budget=_read("BUDGET", _seconds, "a number of seconds"),
+        cache_dir=_path("CACHE_DIR") or _default_cache(),
+        clang=_read("CLANG", _program, "a program"),
+        dump=_path("DUMP"),
+        report=_path("REPORT"),
+    )
+
+
+def _program(text: str) -> Path:
+    from shutil import which
+
+    if (found := which(os.path.expanduser(text))) is None:
+        raise ValueError
+    return Path(found).absolute()

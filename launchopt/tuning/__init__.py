@@ -1,0 +1,1 @@
+"""Replaying a recording, and searching over it in a worker process."""

@@ -1,0 +1,207 @@
+"""Which plan to try next: a few informed guesses, then steps away from the best so far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+from ..compiler.summary import Traits
+from ..history import Trial
+from ..passes.facts import ONES, Plan, Triple, times
+
+_UNROLL = (0, 150, 600, 2400)
+_STEPS = (1, 4, 16, 64)
+_MOST_COPIES = 64
+_MOST_CODE = 6000  # instructions times copies, beyond which drivers take seconds
+
+
+@dataclass(frozen=True)
+class Space:
+    extent: Triple  # of the NDRange, or of the work-group if its work-items cooperate
+    gpu: bool
+    units: int
+    cooperative: bool
+    traits: Traits | None  # None if the work-items may not be regrouped
+
+
+def candidates(space: Space, trials: Sequence[Trial]) -> Iterator[Plan]:
+    """Plans in order of promise, tried ones included. The same trials give the same order."""
+    if space.traits is None:
+        yield from (Plan(unroll=_UNROLL[2]), Plan(), Plan(unroll=_UNROLL[2], interior=True))
+        return
+    guesses = (_gpu_guesses if space.gpu else _cpu_guesses)(space, space.traits)
+    yield from (_fitted(space, plan) for plan in guesses)
+    ranked = sorted((trial for trial in trials if trial.speedup), key=lambda t: -t.speedup)
+    if not ranked or ranked[0].speedup < 1.1:
+        yield from (Plan(unroll=_UNROLL[2]), Plan())
+    if ranked:
+        best, earlier = ranked[0].plan, [t.plan for t in trials[: trials.index(ranked[0])]]
+        moves = list(_moves(space, space.traits, best))
+        # A move that has just paid is likely to pay again.
+        paid = {
+            name for plan in earlier for name, to in _moves(space, space.traits, plan) if to == best
+        }
+        failed = _failed_moves(space, space.traits, trials, best)
+        yield from (
+            plan for name, plan in sorted(moves, key=lambda m: (m[0] not in paid, m[0] in failed))
+        )
+
+
+def _failed_moves(space: Space, traits: Traits, trials: Sequence[Trial], best: Plan) -> set[str]:
+    speed = {trial.plan: trial.speedup for trial in trials}
+    return {
+        name
+        for start in trials
+        if start.plan != best
+        for name, plan in _moves(space, traits, start.plan)
+        if speed.get(plan, float("inf")) < start.speedup
+    }
+
+
+def _along(dim: int, count: int, rest: Triple = ONES) -> Triple:
+    x, y, z = (count if d == dim else each for d, each in enumerate(rest))
+    return x, y, z
+
+
+def _axes(space: Space, traits: Traits) -> tuple[int, int | None]:
+    """The dimension for the lanes, and the one along which copies share the most."""
+    dims = range(len(traits.gathers))
+    lane = min(dims, key=lambda d: (space.extent[d] < 8, traits.gathers[d]))
+    others = [d for d in dims if d != lane and space.extent[d] > 1]
+    return lane, max(others, key=traits.shared.__getitem__, default=None)
+
+
+def _cpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
+    lane, other = _axes(space, traits)
+    base = Plan(16, lane, unroll=_UNROLL[2], interior=True, steps=16 if traits.strided_loop else 1)
+    if other is not None and traits.loops:
+        deep = traits.strided_loop
+        yield replace(base, copies=_along(other, 8 if deep else 4, _along(lane, 1 if deep else 4)))
+        yield replace(base, copies=_along(other, 8, _along(lane, 2)), unroll=0, steps=1)
+    elif traits.loops and not traits.strided_loop:
+        yield replace(base, copies=_along(lane, 4))
+    yield base
+    yield replace(base, copies=_along(lane, 4), unroll=0, steps=1)
+
+
+def _gpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
+    lane, other = _axes(space, traits)
+    base = Plan(1, lane, unroll=_UNROLL[2], interior=True)
+    items = prod(space.extent)
+    if space.cooperative or items >= space.units * 2048:
+        if other is not None:
+            yield replace(base, lanes=4, copies=_along(other, 8 if traits.loops else 2), steps=4)
+            yield replace(base, lanes=4, copies=_along(other, 4), steps=4)
+        yield replace(base, lanes=4, steps=4)
+    yield replace(base, steps=64 if items < space.units * 256 else 16)
+    yield replace(base, steps=4)
+
+
+def _fitted(space: Space, plan: Plan) -> Plan:
+    """A guess, cut down to the NDRange and to the code that builds quickly, with its group."""
+    assert space.traits
+
+    def excess(plan: Plan, dim: int) -> bool:
+        if space.cooperative:
+            return space.extent[dim] % plan.tile[dim] > 0
+        return plan.tile[dim] >= 2 * space.extent[dim]
+
+    for dim in range(3):
+        while plan.copies[dim] > 1 and excess(plan, dim):
+            plan = replace(plan, copies=_along(dim, plan.copies[dim] // 2, plan.copies))
+    while plan.lanes > 1 and excess(plan, plan.lane_dim):
+        plan = replace(plan, lanes=plan.lanes // 2)
+    while prod(plan.copies) > 1 and not _affordable(space, space.traits, plan, 2):
+        dim = plan.copies.index(max(plan.copies))
+        plan = replace(plan, copies=_along(dim, plan.copies[dim] // 2, plan.copies))
+    return plan if space.cooperative else replace(plan, group=_group(space, space.traits, plan))
+
+
+def _tiles(space: Space, covered: Triple) -> Triple:
+    x, y, z = (-(-size // part) for size, part in zip(space.extent, covered, strict=True))
+    return x, y, z
+
+
+def _affordable(space: Space, traits: Traits, plan: Plan, margin: int = 1) -> bool:
+    busy = space.cooperative or prod(_tiles(space, plan.tile)) >= space.units * margin
+    copies = prod(plan.tile if space.gpu else plan.copies)
+    return (
+        busy
+        and copies <= _MOST_COPIES * (1 + space.gpu)
+        and copies * traits.size * margin <= _MOST_CODE
+    )
+
+
+def _group(space: Space, traits: Traits, plan: Plan) -> Triple:
+    """On a GPU, enough threads. On a CPU, enough work to hide the cost of starting a group."""
+    group, tiles = ONES, _tiles(space, plan.tile)
+    wanted = 128 if space.gpu else 20_000 / (traits.work * prod(plan.copies))
+    if space.gpu:
+        wanted = max(32, min(wanted, prod(tiles) // (2 * space.units)))
+    for dim in sorted(range(3), key=lambda d: d != plan.lane_dim):
+        flat = space.gpu and prod(tiles) > tiles[dim] and dim == plan.lane_dim
+        while prod(group) < wanted and group[dim] < min(tiles[dim], 32 if flat else 1 << 10):
+            if not space.gpu and prod(_tiles(space, times(plan.tile, group))) < 32 * space.units:
+                break
+            group = _along(dim, group[dim] * 2, group)
+    return group
+
+
+def _neighbours(values: tuple[int, ...], now: int) -> Iterator[tuple[str, int]]:
+    yield from (("more", value) for value in values[values.index(now) + 1 :][:1])
+    yield from (("less", value) for value in values[: values.index(now)][-1:])
+
+
+def _moves(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Plan]]:
+    for name, moved in _changes(space, traits, plan):
+        fits = all(
+            size % part == 0 if space.cooperative else part < 2 * size
+            for size, part in zip(space.extent, times(moved.tile, moved.group or ONES), strict=True)
+        )
+        threads = prod(moved.group or ONES)
+        usable = not space.gpu or moved.group is None or 16 <= threads <= 1024
+        if fits and usable and moved != plan and _affordable(space, traits, moved):
+            yield name, moved
+
+
+def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Plan]]:
+    dims = [d for d in range(3) if space.extent[d] > 1]
+    group = plan.group
+
+    def doubled(sizes: Triple, more: int | None, less: int | None, by: int = 2) -> Triple:
+        x, y, z = (
+            n * by if d == more else max(n // by, 1) if d == less else n
+            for d, n in enumerate(sizes)
+        )
+        return x, y, z
+
+    def retiled(more: int | None, less: int | None) -> Plan:
+        kept = group if space.gpu or group is None else doubled(group, None, more)
+        return replace(plan, copies=doubled(plan.copies, more, less), group=kept)
+
+    for dim in dims:
+        yield f"more copies {dim}", retiled(dim, None)
+    if traits.loops:
+        for way, steps in _neighbours(_STEPS, plan.steps):
+            yield f"{way} steps", replace(plan, steps=steps)
+    for dim in dims:
+        yield f"fewer copies {dim}", retiled(None, dim)
+    pairs = [(more, less) for more in (*dims, None) for less in (*dims, None) if more != less]
+    for more, less in pairs if group else ():
+        if space.gpu or None in (more, less):
+            yield (
+                f"group {more} {less}",
+                replace(plan, group=doubled(group or ONES, more, less, 2 if space.gpu else 4)),
+            )
+    if traits.loops:
+        for way, unroll in _neighbours(_UNROLL, plan.unroll):
+            yield f"{way} unrolling", replace(plan, unroll=unroll)
+    for more, less in pairs:
+        if more is not None and less is not None and plan.copies[less] > 1:
+            yield f"copies {more} {less}", retiled(more, less)
+    yield "interior", replace(plan, interior=not plan.interior)
+    for lanes in (4, 2, 1) if space.gpu else (16, 8, 1):
+        yield f"lanes {lanes}", replace(plan, lanes=lanes)
+    for dim in dims if plan.lanes > 1 else ():
+        yield f"lanes along {dim}", _fitted(space, replace(plan, lane_dim=dim))

@@ -1,0 +1,95 @@
+"""The process that compiles and replays, so that a crash or a hang never reaches the user's."""
+
+from __future__ import annotations
+
+import os
+import queue
+import shutil
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import IO, Any
+
+import numpy as np
+from filelock import BaseFileLock, FileLock, Timeout
+
+from .. import devices, storage
+from ..cache.keys import digest
+from ..codec import decode, encode
+from ..settings import log, settings
+from .driver import Driver
+from .job import Job, Progress, receive, send
+from .search import Search
+
+
+@cache
+def _driver(wanted: devices.DeviceId, position: int) -> Driver | None:
+    found = devices.alike(wanted)
+    return Driver(found[position]) if position < len(found) else None
+
+
+def _take_turn(name: str, timeout: float) -> BaseFileLock | None:
+    """One searcher runs per device. The lock dies with its process."""
+    lock = FileLock(settings().cache_dir / f"search-{digest(name)[:16]}.lock", mode=0o600)
+    try:
+        if storage.store().problem is None:
+            lock.acquire(timeout)
+    except Timeout:
+        return None
+    return lock
+
+
+def _listen(inbox: queue.Queue[tuple[Any, list[bytes]]]) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            inbox.put(receive(sys.stdin.buffer))
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    os._exit(0)  # the parent is gone, whatever the search is doing
+
+
+def _search(job: Job, blobs: list[bytes], pipe: IO[bytes]) -> None:
+    def tell(progress: Progress, binary: Sequence[bytes]) -> None:
+        send(pipe, encode(progress), binary)
+
+    if driver := _driver(job.device, job.position):
+        Search(driver, job, [np.frombuffer(blob, np.uint8) for blob in blobs], tell).run()
+    else:
+        tell(Progress(postponed="another process cannot open its device"), ())
+
+
+def main() -> None:
+    pipe = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # drivers print
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold the user's data
+    warnings.simplefilter("ignore")
+    sys.setrecursionlimit(10_000)
+    settings()
+    inbox: queue.Queue[tuple[Any, list[bytes]]] = queue.Queue()
+    threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
+    while True:
+        lock = _take_turn(*inbox.get()[0])
+        send(pipe, lock is not None)
+        if lock is None:
+            continue
+        message, blobs = inbox.get()
+        if message is not None:
+            _search(decode(Job, message), blobs, pipe)
+        del blobs
+        lock.release()
+        send(pipe, encode(Progress(done=True)))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Exception:
+        log.exception("the worker failed")
+        os._exit(1)

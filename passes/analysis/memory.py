@@ -1,0 +1,74 @@
+"""Which objects a function reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..ir.builtins import Effect, effect
+from ..ir.model import Const, Function, Inst, Param, Value
+from ..ir.types import LOCAL, PRIVATE
+
+
+@dataclass(frozen=True)
+class Access:
+    inst: Inst
+    address: Value
+    size: int  # 0 where a built-in decides
+    reads: bool
+    writes: bool
+
+
+def accesses(inst: Inst) -> Iterator[Access]:
+    if inst.op in ("load", "store"):
+        size = (inst if inst.op == "load" else inst.args[0]).type.size
+        yield Access(inst, inst.args[-1], size, inst.op == "load", inst.op == "store")
+    elif inst.op == "call" and (kind := effect(inst)) is not Effect.NONE:
+        for arg in inst.args:
+            if arg.type.kind == "pointer" or "Image" in arg.type.text:
+                yield Access(inst, arg, 0, kind is not Effect.WRITES, kind is not Effect.READS)
+
+
+def all_accesses(function: Function) -> list[Access]:
+    return [access for inst in function.insts() for access in accesses(inst)]
+
+
+def roots(address: Value) -> set[Value]:
+    """The arguments, arrays and unknown pointers that `address` may be derived from."""
+    found, seen, pending = set(), set(), [address]
+    while pending:
+        value = pending.pop()
+        if value in seen or isinstance(value, Const):
+            continue
+        seen.add(value)
+        if isinstance(value, Inst) and value.op in ("offset", "addrspacecast", "freeze"):
+            pending.append(value.args[0])
+        elif isinstance(value, Inst) and value.op in ("phi", "select"):
+            pending += value.args[value.op == "select" :]
+        else:
+            found.add(value)
+    return found
+
+
+def is_known(root: Value) -> bool:
+    """False for a pointer that was loaded, or made from an integer."""
+    return not isinstance(root, Inst) or root.op == "alloca"
+
+
+def may_alias(left: Value, right: Value) -> bool:
+    """Whether two bases, as `addresses.flatten` leaves them, can share bytes."""
+    if left is right or not (is_known(left) and is_known(right)):
+        return True
+    if not (isinstance(left, Param) and isinstance(right, Param)):
+        return False
+    separate = left.noalias or right.noalias or left.type.space in (LOCAL, PRIVATE)
+    return not separate
+
+
+def cooperative(function: Function) -> bool:
+    """Whether work-items depend on how they are grouped."""
+    return any(
+        effect(inst) in (Effect.BARRIER, Effect.ORDERED)
+        or any(arg.type.space == LOCAL for arg in inst.args)
+        for inst in function.insts()
+    )

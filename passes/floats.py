@@ -1,0 +1,98 @@
+"""Fixes every rounding of the stock build, so that later passes and the driver cannot move it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from .facts import Target
+from .ir.builder import Builder
+from .ir.builtins import builtin
+from .ir.model import Const, Function, Inst, Param, Value
+from .ir.rewrite import rewrite
+from .ir.types import LOCAL, integer
+
+_PIN = "lo.pin"
+
+
+def contract(function: Function, mode: str) -> None:
+    """Write an explicit FMA wherever a driver with this `Target.contraction` forms one."""
+    homes = function.homes()
+    uses = Counter(arg for inst in function.insts() for arg in inst.args)
+
+    def visit(b: Builder, inst: Inst) -> Value | None:
+        type_, args = inst.type, inst.args
+        if inst.callee == "llvm.fmuladd":
+            if mode == "never":
+                return b.emit("fadd", type_, b.emit("fmul", type_, *args[:2]), args[2])
+            return b.call("llvm.fma", type_, *args)
+        if mode != "anywhere" or inst.op not in ("fadd", "fsub"):
+            return None
+        products = [
+            (side, arg)
+            for side, arg in enumerate(args)
+            if isinstance(arg, Inst) and arg.op == "fmul" and homes[arg] is homes[inst]
+        ]
+        if not products:
+            return None
+        side, product = min(products, key=lambda pair: uses[pair[1]])
+        (left, right), addend = product.args, args[1 - side]
+        if inst.op == "fsub" and side:
+            left = b.emit("fneg", type_, left)
+        elif inst.op == "fsub":
+            addend = b.emit("fneg", type_, addend)
+        return b.call("llvm.fma", type_, left, right, addend)
+
+    rewrite(function, visit)
+
+
+def pin(function: Function, target: Target) -> None:
+    """Hide the variable operands of inexact operations, which binding might make constant.
+
+    A compiler folds `exp(c)` or `x / c` with other roundings than the device computes.
+    """
+
+    def visit(b: Builder, inst: Inst) -> None:
+        divides = inst.op in ("fdiv", "frem") and not target.exact_division
+        if divides or (inst.op == "call" and not builtin(inst.callee).exact):
+            inst.args = [
+                arg
+                if isinstance(arg, Const) or arg.type.kind == "pointer"
+                else b.call(_PIN, arg.type, arg)
+                for arg in inst.args
+            ]
+
+    rewrite(function, visit)
+
+
+def unpin(function: Function) -> None:
+    """Drop the pins, but mix a run-time zero into operands that a driver could work out."""
+    dynamic, zero = _dynamic(function), function.param("zero")
+
+    def visit(b: Builder, inst: Inst) -> Value | None:
+        if inst.callee != _PIN:
+            return None
+        if inst in dynamic:
+            return inst.args[0]
+        unit = integer(inst.type.scalar.bits)
+        bits = b.cast("bitcast", inst.args[0], inst.type.like(unit))
+        hidden = b.binary("xor", bits, b.splat(b.resize(zero, unit), inst.type.count))
+        return b.cast("bitcast", hidden, inst.type)
+
+    rewrite(function, visit)
+
+
+def _dynamic(function: Function) -> set[Value]:
+    """The values that depend on an argument or on memory that can change."""
+    users: dict[Value, list[Value]] = defaultdict(list)
+    pending: list[Value] = []
+    for inst in function.insts():
+        for arg in inst.args:
+            users[arg].append(inst)
+            if isinstance(arg, Param) or arg.type.space == LOCAL:
+                pending.append(inst)
+    found = set()
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += users[value]
+    return found

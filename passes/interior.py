@@ -1,0 +1,129 @@
+"""Removes the guards, clamps and wrap-arounds that most of the NDRange never needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .analysis.cfg import Cfg
+from .analysis.integers import NEGATED, Affine, Integers, at_least_zero, limits
+from .facts import Triple
+from .ir.builder import Builder
+from .ir.model import Const, Function, Inst, Param, Value, const, number
+from .ir.types import I1
+
+_SAMPLES = 512
+_LEAST_SHARE = 0.55  # of the NDRange, that has to stay inside
+_CHOICES = {"llvm.smin": "sle", "llvm.smax": "sge", "llvm.umin": "ule", "llvm.umax": "uge"}
+
+# Parameter names and their factors, then a constant. The sum is not negative inside.
+Condition = tuple[tuple[tuple[str, int], ...], int]
+
+
+class Interior:
+    """Collects the conditions under which the folded function is right for a box of work-items.
+
+    `typical` gives the extent of each id and a value for each unbound scalar. It only steers
+    the choice of conditions, since the kernel tests them all.
+    """
+
+    def __init__(self, box: Triple, typical: Mapping[str, int]) -> None:
+        self._tightest: dict[tuple[tuple[str, int], ...], int] = {}
+        self._inside = np.ones(_SAMPLES, bool)
+        self._box = {f"item{dim}": size for dim, size in enumerate(box)}
+        self._samples = {name: np.full(_SAMPLES, float(value)) for name, value in typical.items()}
+        random = np.random.default_rng(0)
+        for name, extent in typical.items():
+            if name.startswith(("item", "group")):
+                size = self._box.get(name, 1)
+                self._samples[name] = (
+                    random.integers(0, max(extent // size, 1), _SAMPLES) * 1.0 * size
+                )
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return list(self._tightest.items())
+
+    def fold(self, function: Function) -> bool:
+        self._integers = Integers(Cfg(function))
+        replaced: dict[Value, Value] = {}
+        for block in function.blocks:
+            scratch = Builder(Function([], []))
+            for inst in block.insts:
+                inst.args = [replaced.get(arg, arg) for arg in inst.args]
+                if (simpler := self._simplify(scratch, inst)) is not None:
+                    replaced[inst] = simpler
+                scratch.block.insts.append(inst)
+            block.insts = scratch.block.insts
+        function.substitute(replaced)
+        return bool(replaced)
+
+    def _simplify(self, b: Builder, inst: Inst) -> Value | None:
+        args = inst.args
+        if inst.op == "select" and isinstance(args[0], Const) and args[0].type is I1:
+            return args[1 if args[0].value else 2]
+        if not args or args[0].type.kind != "int":
+            return None
+        if inst.op == "icmp" or inst.callee in _CHOICES:
+            outcome = self._decide(_CHOICES.get(inst.callee, inst.detail), *args)
+            if outcome is None:
+                return None
+            return const(I1, outcome) if inst.op == "icmp" else args[not outcome]
+        period = (number(args[-1]) or 0) + (inst.op == "and")
+        if period > 1 and (
+            inst.op in ("urem", "srem") or (inst.op == "and" and period.bit_count() == 1)
+        ):
+            form = self._integers.form(args[0])
+            for start in (0, period) if self._moves(form) else ():
+                if start + period <= limits(inst.type.bits)[1] and self._assume(
+                    form - start, form * -1 + (start + period - 1)
+                ):
+                    return b.binary("sub", args[0], start)
+        return None
+
+    def _moves(self, form: Affine) -> bool:
+        return any(getattr(term, "name", "").startswith(("item", "group")) for term in form.terms)
+
+    def _decide(self, predicate: str, left: Value, right: Value) -> bool | None:
+        forms = [self._integers.form(left), self._integers.form(right)]
+        if not self._moves(forms[0] - forms[1]):
+            return None
+        bits, tests = left.type.bits, {predicate: True, NEGATED[predicate]: False}
+        if predicate in ("eq", "ne"):
+            tests = dict.fromkeys(("slt", "sgt"), predicate == "ne")
+        for test, outcome in tests.items():
+            low, high = limits(bits, signed=test[0] == "s")
+            # Unsigned, a form that is negative throughout stands for a large number.
+            for lifts in ((0, 0), (0, 1), (1, 0), (1, 1)) if test[0] == "u" else ((0, 0),):
+                sides = [form + (lift << bits) for form, lift in zip(forms, lifts, strict=True)]
+                fitting = [each for side in sides for each in (side - low, side * -1 + high)]
+                if self._assume(at_least_zero(test, *sides), *fitting):
+                    return outcome
+        return None
+
+    def _assume(self, *forms: Affine) -> bool:
+        inside, added = self._inside.copy(), []
+        for form in forms:
+            if form.range(self._integers.range)[0] >= 0:
+                continue
+            named = {
+                term: factor
+                for term, factor in form.terms.items()
+                if isinstance(term, Param) and term.name in self._samples and term.type.bits <= 32
+            }
+            rest = form - Affine(named)
+            terms = tuple(sorted((term.name, factor) for term, factor in named.items()))
+            constant = rest.range(self._integers.range)[0]
+            # The kernel evaluates the condition at the first work-item of the box, in 64 bits.
+            constant += sum(min(factor, 0) * (self._box.get(n, 1) - 1) for n, factor in terms)
+            if abs(constant) >> 60 or sum(abs(factor) for _, factor in terms) >> 29:
+                return False
+            inside &= sum(self._samples[name] * factor for name, factor in terms) + constant >= 0
+            added.append((terms, constant))
+        if inside.mean() < _LEAST_SHARE:
+            return False
+        self._inside = inside
+        for terms, constant in added:
+            self._tightest[terms] = min(constant, self._tightest.get(terms, constant))
+        return True

@@ -1,0 +1,171 @@
+"""Builds the kernel proper: maps the driver's work-items onto the launch's, and runs the body."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from math import prod
+
+from .analysis.shapes import Shapes
+from .errors import Declined
+from .facts import ONES, Facts, Grid, Plan, Target, Triple, padded, times
+from .interior import Condition
+from .ir.builder import Builder
+from .ir.builtins import Builtin
+from .ir.model import TRUE, Block, Function, Inst, Value, clone_blocks, const
+from .ir.rewrite import sort_blocks
+from .ir.types import I32, I64, VOID
+from .merge.control import merge
+from .private_arrays import spread_private_arrays
+
+
+def choose_grid(facts: Facts, plan: Plan, target: Target, cooperative: bool) -> Grid:
+    tile, local = plan.tile, padded(facts.local_size)
+    if cooperative:
+        if plan.group or any(size % part for size, part in zip(local, tile, strict=True)):
+            raise Declined("the plan does not divide its work-group")
+        x, y, z = (size // part for size, part in zip(local, tile, strict=True))
+        return Grid(tile, (x, y, z), cooperative=True)
+    if not plan.regroups:
+        return Grid(ONES, local if facts.local_size else None)
+    group = plan.group or ONES
+    if target.gpu:
+        return Grid(tile, group)
+    # CPU drivers loop over a group's work-items inside the kernel's own loops, which is slow.
+    return Grid(times(tile, group), ONES, serial=group)
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """The work-item's code, and a simpler form that is right where `conditions` hold."""
+
+    general: Function
+    interior: Function | None = None
+    conditions: Sequence[Condition] = ()
+
+
+def build_kernel(bodies: Bodies, facts: Facts, plan: Plan, grid: Grid, target: Target) -> Function:
+    return _Kernel(bodies.general, facts, plan, grid, target).build(bodies)
+
+
+class _Kernel:
+    def __init__(self, body: Function, facts: Facts, plan: Plan, grid: Grid, target: Target):
+        self.plan, self.grid, self.target = plan, grid, target
+        params = [replace(p) for p in body.params if not p.name.startswith(("item", "group"))]
+        self.function = Function(params, [])
+        self.b = Builder(self.function)
+        self.inputs: dict[str, Value] = {param.name: param for param in params}
+        self.sizes = (*facts.global_size, 1, 1)[:3]
+        for dim, size in enumerate(self.sizes):
+            if size is not None:
+                self.inputs[f"size{dim}"] = const(I32, size)
+        self.inputs |= dict.fromkeys(("copy0", "copy1", "copy2", "lane"), const(I32, 0))
+
+    def _query(self, name: str, dim: int) -> Value:
+        if self.sizes[dim] == 1:
+            return const(I32, 0)
+        return self.b.resize(
+            self.b.call(Builtin(name, ("uint",)).symbol, I64, const(I32, dim)), I32
+        )
+
+    def _ragged(self, step: Triple) -> list[int]:
+        """The dimensions whose end can fall inside a block of `step` work-items."""
+        if self.grid.cooperative or not self.plan.regroups:
+            return []
+        return [d for d, size in enumerate(self.sizes) if step[d] > 1 and (size or 1) % step[d]]
+
+    def build(self, bodies: Bodies) -> Function:
+        b, grid, tile, box = self.b, self.grid, self.plan.tile, self.grid.box(self.plan)
+        corner = dict(self.inputs)
+        with ExitStack() as loops:
+            for dim in (2, 1, 0):
+                which = "get_local_id" if grid.cooperative else "get_global_id"
+                first = b.binary("mul", self._query(which, dim), grid.covers[dim])
+                turn = loops.enter_context(b.repeat(grid.serial[dim]))
+                item = b.binary("add", first, b.binary("mul", turn, tile[dim]))
+                group = self._query("get_group_id", dim)
+                self.inputs[f"item{dim}"] = corner[f"item{dim}"] = item
+                self.inputs[f"group{dim}"] = corner[f"group{dim}"] = group
+                if grid.cooperative:
+                    corner[f"item{dim}"] = const(I32, 0)
+                elif box != tile:
+                    corner[f"item{dim}"] = b.binary("mul", group, box[dim])
+            self._either_body(bodies, corner)
+        b.emit("ret", VOID)
+        sort_blocks(self.function)
+        return self.function
+
+    def _either_body(self, bodies: Bodies, corner: Mapping[str, Value]) -> None:
+        b, plan, grid = self.b, self.plan, self.grid
+        ragged = self._ragged(times(grid.box(plan), grid.serial))
+        conditions = list(bodies.conditions)
+        if bodies.interior is None or not (conditions or self._ragged(plan.tile)):
+            self._if_in_range(bodies.interior or bodies.general, plan, ragged)
+            return
+        conditions += [(((f"item{d}", -1), (f"size{d}", 1)), -grid.box(plan)[d]) for d in ragged]
+        inside: Value = TRUE
+        for terms, constant in conditions:
+            total: Value = const(I64, constant)
+            for name, factor in terms:
+                total = b.binary("add", total, b.binary("mul", b.resize(corner[name], I64), factor))
+            inside = b.binary("and", inside, b.compare("sge", total, 0))
+        interior = bodies.interior
+        b.choose(
+            inside,
+            lambda: self._run(interior, plan) or (),
+            lambda: self._border(bodies.general, ragged) or (),
+        )
+
+    def _border(self, body: Function, ragged: list[int]) -> None:
+        """On a CPU the border takes one vector at a time, which keeps its code small."""
+        b, plan, name = self.b, self.plan, f"item{self.plan.lane_dim}"
+        turns = 1 if self.target.gpu or self.grid.cooperative else plan.copies[plan.lane_dim]
+        x, y, z = (n // turns if d == plan.lane_dim else n for d, n in enumerate(plan.copies))
+        with b.repeat(turns) as turn:
+            self.inputs[name] = b.binary(
+                "add", self.inputs[name], b.binary("mul", turn, plan.lanes)
+            )
+            self._if_in_range(body, replace(plan, copies=(x, y, z)), ragged)
+
+    def _if_in_range(self, body: Function, plan: Plan, ragged: list[int]) -> None:
+        b = self.b
+        begun: Value = TRUE
+        for dim in ragged:
+            within = b.compare("slt", self.inputs[f"item{dim}"], self.inputs[f"size{dim}"])
+            begun = b.binary("and", begun, within)
+        if partial := self._ragged(plan.tile):
+            body = _guarded(body, partial)
+        b.choose(begun, lambda: self._run(body, plan) or (), tuple)
+
+    def _run(self, body: Function, plan: Plan) -> None:
+        if prod(plan.tile) > 1:
+            body = body.clone()
+            shapes: Shapes = spread_private_arrays(body, plan)
+            merge(self.b, shapes, {p: self.inputs[p.name] for p in body.params}, self.target)
+            return
+        copies = clone_blocks(body.blocks, {p: self.inputs[p.name] for p in body.params})
+        self.b.jump(copies[body.blocks[0]])
+        self.b.enter(self.b.new_block())
+        for block in copies.values():
+            self.function.blocks[0].insts[:0] = [i for i in block.insts if i.op == "alloca"]
+            block.insts = [inst for inst in block.insts if inst.op != "alloca"]
+            if block.end.op == "ret":
+                block.insts[-1] = Inst(VOID, "br", [], blocks=[self.b.block])
+        self.function.blocks += copies.values()
+
+
+def _guarded(body: Function, dims: list[int]) -> Function:
+    """`body`, for the work-items that the NDRange really has."""
+    body = body.clone()
+    first, b, done = body.blocks[0], Builder(body), Block([Inst(VOID, "ret", [])])
+    within: Value = TRUE
+    for dim in dims:
+        test = b.compare("slt", body.param(f"item{dim}"), body.param(f"size{dim}"))
+        within = b.binary("and", within, test)
+    b.branch(within, first, done)
+    for block in body.blocks:
+        if block.end.op == "ret":
+            block.insts[-1] = Inst(VOID, "br", [], blocks=[done])
+    body.blocks = [b.block, *body.blocks[:-1], done]
+    return body

@@ -1,0 +1,1 @@
+"""Merging work-items: SIMD lanes times unrolled copies, under masks where they disagree."""

@@ -1,0 +1,270 @@
+"""The loads and stores of one block, for merged work-items.
+
+Accesses with one base and one index form a stream, and differ only by a constant displacement,
+whether they come from different instructions or different copies. Equal ones are loaded once,
+and neighbours are moved together.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import gcd
+
+from ..addresses import address_of
+from ..analysis.memory import may_alias
+from ..analysis.shapes import LANES
+from ..facts import SMALL_BUFFER, Target
+from ..ir.builtins import Effect, effect
+from ..ir.model import FALSE, TRUE, Block, Inst, Value, const
+from ..ir.types import I32, I64, VOID, Type, vector
+from . import shuffles
+from .values import FIRST, Copy, Mask, Values, project
+
+_GPU_ACCESS = 16  # bytes that one instruction moves
+_DENSE_STEP = 8  # up to this many elements apart, whole vectors and shuffles beat a gather
+
+
+@dataclass(frozen=True)
+class Stream:
+    base: Value
+    index: Value
+    copy: Copy
+    type: Type
+    align: int
+    era: int  # how many writes that may touch it came earlier in the block
+
+
+class Memory:
+    def __init__(self, values: Values, target: Target, block: Block, mask: Mask) -> None:
+        self.values, self.b, self.shapes = values, values.b, values.shapes
+        self.gpu, self.mask, self.lanes = target.gpu, mask, values.lanes
+        self.places: dict[Inst, list[tuple[Copy, Stream, int]]] = {}
+        self.wanted: dict[Stream, set[int]] = defaultdict(set)
+        self.loaded: dict[tuple[Stream, int], Value] = {}
+        self.spans: dict[tuple[Stream, int], Value] = {}
+        self.pending: dict[Stream, dict[int, Value]] = {}
+        written: dict[Value | None, int] = defaultdict(int)
+        for inst in block.insts:
+            if inst.op in ("load", "store"):
+                base = address_of(inst.args[-1]).base
+                era = sum(n for each, n in written.items() if not each or may_alias(each, base))
+                self._locate(inst, era if inst.op == "load" else 0)
+                written[base] += inst.op == "store"
+            elif effect(inst) not in (Effect.NONE, Effect.READS):
+                written[None] += 1
+
+    def _locate(self, inst: Inst, era: int) -> None:
+        address = address_of(inst.args[-1])
+        type_ = (inst if inst.op == "load" else inst.args[0]).type
+        steps, scrambled = self.shapes[address.index], self.values.scrambled(address.index)
+        self.places[inst] = []
+        for copy in self.values.copies(self.shapes.varying(inst)):
+            at = project(copy, scrambled)
+            stream = Stream(
+                address.base, address.index, at, type_, min(inst.align, type_.size), era
+            )
+            shift = address.constant + sum(i * (s or 0) for i, s in zip(copy, steps, strict=False))
+            self.places[inst].append((copy, stream, shift))
+            if inst.op == "load":
+                self.wanted[stream].add(shift)
+
+    def access(self, inst: Inst) -> None:
+        axes, values = self.shapes.varying(inst), self.values
+        for copy, stream, shift in self.places[inst]:
+            self.flush(stream, inst.op == "store")
+            needed = values.needed(self.mask, axes, copy)
+            if inst.op == "store":
+                self._store(stream, shift, values.get(inst.args[0], copy, LANES in axes), needed)
+            elif needed != TRUE:
+                values.define(inst, copy, self._load_one(stream, shift, needed))
+            else:
+                if (stream, shift) not in self.loaded:
+                    self._load_with_neighbours(stream, shift)
+                values.define(inst, copy, self.loaded[stream, shift])
+
+    # Addresses
+
+    def _step(self, stream: Stream) -> int | None:
+        return self.shapes[stream.index][LANES]
+
+    def _base(self, stream: Stream) -> Value:
+        return self.values.get(stream.base, FIRST, wide=False)
+
+    def _indices(self, stream: Stream, shift: int) -> Value:
+        return self.b.binary("add", self.values.get(stream.index, stream.copy, True), shift)
+
+    def _pointer(self, stream: Stream, shift: int, lane: int = 0) -> Value:
+        b, step = self.b, self._step(stream)
+        index = self.values.get(stream.index, stream.copy, wide=step is None)
+        index, shift = (
+            (b.extract(index, lane), shift) if step is None else (index, shift + lane * step)
+        )
+        if abs(shift) >= SMALL_BUFFER:  # the index alone may have wrapped
+            index, shift = b.binary("add", index, shift), 0
+        return b.offset(self._base(stream), b.binary("add", b.resize(index, I64), shift))
+
+    def _align(self, stream: Stream, shift: int, every_lane: bool = False) -> int:
+        modulus, remainder = self.shapes.residue(stream.index)
+        step = self._step(stream)
+        if step is None:  # only the factors of the index say anything about the other lanes
+            form = self.shapes.integers.form(stream.index)
+            modulus, remainder = gcd(*form.terms.values()), form.constant
+        known = gcd(getattr(stream.base, "align", 1), modulus, remainder + shift)
+        return max(stream.align, gcd(known, step or 0) if every_lane else known)
+
+    def _run(self, stream: Stream, shift: int, shifts: set[int]) -> list[int]:
+        """The displacements around `shift` that one access of each lane can cover."""
+        size, start = stream.type.size, shift
+        most = _GPU_ACCESS // size if self.gpu else self.lanes
+        while start - size in shifts and shift - start < size * (most - 1):
+            start -= size
+        for first in range(start, shift + 1, size):
+            count = min(most, 16, self._align(stream, first, True) // size if self.gpu else most)
+            while count > 1 and not shifts.issuperset(range(first, first + count * size, size)):
+                count //= 2
+            if count > 1 and shift < first + count * size:
+                return list(range(first, first + count * size, size))
+        return [shift]
+
+    # Loads
+
+    def _load_with_neighbours(self, stream: Stream, shift: int) -> None:
+        b, step, size = self.b, self._step(stream), stream.type.size
+        dense = step and step % size == 0 and abs(step) <= size * _DENSE_STEP and not self.gpu
+        if step == size or (step == 0 and not self.gpu):
+            run = [shift]
+        elif dense:
+            self.loaded[stream, shift] = self._load_dense(stream, shift)
+            return
+        else:
+            run = self._run(stream, shift, self.wanted[stream])
+        self.wanted[stream].difference_update(run)
+        if len(run) == 1:
+            self.loaded[stream, shift] = self._load_one(stream, shift, TRUE)
+            return
+        type_, align = vector(stream.type, len(run)), self._align(stream, run[0], True)
+        lanes = range(1 if step == 0 else self.lanes)
+        rows = [b.load(type_, self._pointer(stream, run[0], lane), align) for lane in lanes]
+        if self.gpu:
+            columns = [b.pack(column) for column in zip(*map(b.split, rows), strict=True)]
+        else:
+            columns = shuffles.rows_to_columns(b, rows)
+        self.loaded.update(zip(((stream, each) for each in run), columns, strict=True))
+
+    def _load_dense(self, stream: Stream, shift: int) -> Value:
+        """Bytes between two addresses that the kernel reads are in bounds, so they may be loaded."""
+        step, size = self._step(stream) or 0, stream.type.size
+        origin, width = min(self.wanted[stream]), size * self.lanes
+        record = (shift - origin) // abs(step)
+        fields = [each for each in self.wanted[stream] if (each - origin) // abs(step) == record]
+        fields = [each for each in fields if (each - shift) % size == 0]
+        reach = step * (self.lanes - 1)
+        low, high = min(fields) + min(reach, 0), max(fields) + max(reach, 0) + size
+        picks = []
+        for lane in range(self.lanes):
+            place = shift + lane * step
+            start = min(place - (place - low) % width, high - width)
+            if (stream, start) not in self.spans:
+                type_, pointer = vector(stream.type, self.lanes), self._pointer(stream, start)
+                self.spans[stream, start] = self.b.load(type_, pointer, stream.align)
+            picks.append((self.spans[stream, start], (place - start) // size))
+        return shuffles.permute(self.b, picks)
+
+    def _load_one(self, stream: Stream, shift: int, needed: Value) -> Value:
+        b, step = self.b, self._step(stream)
+        type_ = stream.type if step == 0 else vector(stream.type, self.lanes)
+        if step in (0, stream.type.size):
+            pointer, align = self._pointer(stream, shift), self._align(stream, shift)
+            if needed == TRUE:
+                return b.load(type_, pointer, align)
+            return b.call("lo.masked.load", type_, pointer, needed, const(I32, align))
+        indices = self._indices(stream, shift)
+        return b.choose(
+            self._happens_to_be_contiguous(stream, indices, needed),
+            lambda: [b.load(type_, self._pointer(stream, shift), stream.align)],
+            lambda: [b.call("lo.gather", type_, *self._scattered(stream, indices, needed))],
+        )[0]
+
+    def _scattered(self, stream: Stream, indices: Value, needed: Value) -> list[Value]:
+        return [self._base(stream), indices, self._wide(needed), const(I32, stream.align)]
+
+    def _wide(self, needed: Value) -> Value:
+        return needed if needed.type.kind == "vector" else self.b.splat(needed, self.lanes)
+
+    def _happens_to_be_contiguous(self, stream: Stream, indices: Value, needed: Value) -> Value:
+        """Clamped, wrapped and divided ids mostly are, and the test costs less than a gather."""
+        b = self.b
+        if self.gpu or self._step(stream) is not None or self.shapes.follows_data(stream.index):
+            return FALSE
+        first = b.splat(b.extract(indices, 0), self.lanes)
+        expected = b.binary("add", first, self.values.ramp(indices.type.scalar, stream.type.size))
+        agree = b.binary("and", b.compare("eq", indices, expected), self._wide(needed))
+        return self.values.across("and", agree)
+
+    # Stores
+
+    def _store(self, stream: Stream, shift: int, value: Value, needed: Value) -> None:
+        step, size = self._step(stream), stream.type.size
+        scattered = step not in (0, size) or (self.gpu and value.type.kind != "vector")
+        if needed == TRUE and scattered and (step != 0 or value.type.kind != "vector"):
+            waiting = self.pending.get(stream, {})
+            if any(0 < abs(shift - other) < size for other in waiting):
+                self.flush()
+            self.pending.setdefault(stream, {})[shift] = value
+        else:
+            self.flush(stream)
+            self._store_one(stream, shift, value, needed)
+
+    def flush(self, before: Stream | None = None, storing: bool = False) -> None:
+        """Emit the held stores that must precede an access to `before`, or all of them."""
+        for stream in list(self.pending):
+            if before is None or (
+                may_alias(stream.base, before.base) and not (storing and stream == before)
+            ):
+                waiting = self.pending.pop(stream)
+                while waiting:
+                    self._store_with_neighbours(stream, waiting)
+
+    def _store_with_neighbours(self, stream: Stream, waiting: dict[int, Value]) -> None:
+        b, step, size, shift = self.b, self._step(stream), stream.type.size, min(waiting)
+        record = range(shift, shift + (step or 0), size)
+        if not self.gpu and step == len(record) * size and waiting.keys() >= set(record) != set():
+            vectors = shuffles.interleave(b, [waiting.pop(each) for each in record])
+            for index, value in enumerate(vectors):
+                b.store(value, self._pointer(stream, shift + index * value.type.size), stream.align)
+            return
+        run = self._run(stream, shift, set(waiting))
+        columns = [waiting.pop(each) for each in run]
+        if len(run) == 1:
+            self._store_one(stream, shift, columns[0], TRUE)
+            return
+        if self.gpu:
+            rows = [b.pack(row) for row in zip(*map(b.split, columns), strict=True)]
+        else:
+            starts = range(0, self.lanes, len(run))
+            vectors = shuffles.interleave(b, columns)
+            rows = [b.shuffle(v, v, range(at, at + len(run))) for v in vectors for at in starts]
+        for lane, row in enumerate(rows):
+            b.store(row, self._pointer(stream, shift, lane), self._align(stream, shift, True))
+
+    def _store_one(self, stream: Stream, shift: int, value: Value, needed: Value) -> None:
+        b, wide = self.b, value.type.kind == "vector"
+        if not wide or self._step(stream) == stream.type.size:
+            pointer, align = self._pointer(stream, shift), self._align(stream, shift)
+            if needed == TRUE:
+                b.store(value, pointer, align)
+            else:
+                b.call("lo.masked.store", VOID, pointer, needed, const(I32, align), value)
+            return
+        indices = self._indices(stream, shift)
+
+        def together() -> list[Value]:
+            b.store(value, self._pointer(stream, shift), stream.align)
+            return []
+
+        def apart() -> list[Value]:
+            b.call("lo.scatter", VOID, *self._scattered(stream, indices, needed), value)
+            return []
+
+        b.choose(self._happens_to_be_contiguous(stream, indices, needed), together, apart)
