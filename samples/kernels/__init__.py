@@ -1,0 +1,1 @@
+"""Benchmark kernels. `baseline.cases` and `wider.cases` each map names to a `Case`."""
