@@ -51,23 +51,26 @@ def alike(wanted: DeviceId) -> list[cl.Device]:
     return [device for device in devices if identify(device) == wanted]
 
 
-def ensure_driver() -> None:
+def ensure_driver() -> str | None:
     """Point OpenCL at the `[cpu]` extra's runtime if the machine has no driver of its own.
 
     OpenCL looks for drivers once, so this asks another process and must precede any use.
+    Returns the setting that it made.
     """
     import importlib.metadata
     import subprocess
     import sys
 
     if os.environ.get("OCL_ICD_VENDORS") or os.environ.get("OCL_ICD_FILENAMES"):
-        return
+        return None
     try:
         files = importlib.metadata.files("intel-opencl-rt") or []
     except importlib.metadata.PackageNotFoundError:
-        return
+        return None
     library = next((f for f in files if f.name in ("libintelocl.so", "intelocl64.dll")), None)
     probe = "import pyopencl as cl; assert any(p.get_devices() for p in cl.get_platforms())"
     if library and subprocess.run([sys.executable, "-Pc", probe], capture_output=True).returncode:
         variable = "OCL_ICD_FILENAMES" if os.name == "nt" else "OCL_ICD_VENDORS"
         os.environ[variable] = os.path.normpath(Path(library.locate()))
+        return f"{variable}={os.environ[variable]}"
+    return None

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+DEFAULT_BUDGET = 12.0
 log = logging.getLogger("launchopt")
 
 

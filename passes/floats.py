@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from .facts import Target
+from .analysis.cfg import Cfg
+from .errors import Declined
+from .facts import Facts, Plan, Target
 from .ir.builder import Builder
 from .ir.builtins import builtin
 from .ir.model import Const, Function, Inst, Param, Value
-from .ir.rewrite import rewrite
+from .ir.rewrite import backward_slice, rewrite
 from .ir.types import LOCAL, integer
 
 _PIN = "lo.pin"
@@ -43,6 +45,22 @@ def contract(function: Function, mode: str) -> None:
         return b.call("llvm.fma", type_, left, right, addend)
 
     rewrite(function, visit)
+
+
+def require_stock_width(function: Function, facts: Facts, plan: Plan, target: Target) -> None:
+    """Some drivers vectorize by themselves, and then some built-ins give other bits.
+
+    The vector form stands in for those only where the driver has whole vectors to work with,
+    and where no data can keep the call from showing in the replay check.
+    """
+    cfg, width = Cfg(function), (facts.local_size or facts.global_size)[0]
+    for call in (inst for inst in function.insts() if inst.callee):
+        called = builtin(call.callee)
+        if called.symbol in target.vector_math - target.scalar_math:
+            tests = backward_slice(block.end for block in cfg.ancestors(cfg.homes[call]))
+            hidden = any(isinstance(test, Inst) and test.op == "load" for test in tests)
+            if hidden or not width or width % 16 or plan.lane_dim or plan.lanes < 8:
+                raise Declined(f"this driver's {called.name} depends on how it is vectorized")
 
 
 def pin(function: Function, target: Target) -> None:

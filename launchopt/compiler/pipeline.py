@@ -133,12 +133,15 @@ class Specializer:
     def compile(self, plan: Plan) -> Compiled:
         if plan.regroups and self.obstacle:
             raise Declined(self.obstacle)
+        if self.target.vector_math - self.target.scalar_math:
+            floats.require_stock_width(self.flat, self.facts, plan, self.target)
         grid = choose_grid(self.facts, plan, self.target, self.cooperative)
         merges = prod(plan.tile) > 1
         bodies = Bodies(self._unrolled(merges, plan.unroll, plan.steps))
         if sum(1 for _ in bodies.general.insts()) * prod(plan.copies) > LARGEST_KERNEL:
             raise Declined("the plan makes too much code")
-        if plan.interior:
+        # PoCL 7.1 miscompiles some kernels that choose a body per work-group.
+        if plan.interior and (self.target.gpu or (plan.regroups and not self.cooperative)):
             bodies = self._interior(bodies.general, plan, grid)
         if merges:
             interior = bodies.interior and self._flat(bodies.interior)

@@ -1,5 +1,8 @@
 /* The types and constants of OpenCL C that clang expects a header to supply. */
 
+/* clang declares these built-ins only if asked. */
+#define __opencl_c_named_address_space_builtins 1
+
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..history import Entry
-from ..settings import settings
+from ..settings import DEFAULT_BUDGET, settings
 
 FEW_VALUES = 4  # a scalar or size that takes more stays an argument
 MOST_SEARCHES = 32  # for one kernel in one process
 EARLY_BYTES = 64 << 20  # recorded ahead of need, so that `wait` has something to search
-_BUDGET = 12.0
 _BLOCKING_BUDGET = 3.0  # for a quick kernel in `sync` mode
 _SHARE_OF_COST = 0.05
 _SHARE_OF_SAVINGS = 0.25
@@ -45,14 +44,14 @@ def allowance(kernel: Account) -> float:
 
 
 def blocking_budget(launch_seconds: float) -> float:
-    return min(_BUDGET, max(_BLOCKING_BUDGET, 4000 * launch_seconds))
+    return min(DEFAULT_BUDGET, max(_BLOCKING_BUDGET, 4000 * launch_seconds))
 
 
 def remaining(entry: Entry, blocking: bool) -> float:
     """Seconds that the search of one signature has left."""
     budget = settings().budget
     if budget is None:
-        budget = blocking_budget(entry.seconds) if blocking and entry.seconds else _BUDGET
+        budget = blocking_budget(entry.seconds) if blocking and entry.seconds else DEFAULT_BUDGET
     if entry.contended:  # its timings are taken again: once if someone waits, else as credit allows
         return max(0.0, 2 * budget - entry.spent) if blocking else budget
     left = 0.0 if entry.finished else budget - entry.spent

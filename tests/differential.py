@@ -1,0 +1,84 @@
+"""Generated kernels under random plans, against stock.
+
+python tests/differential.py FIRST_SEED COUNT
+"""
+
+import random
+import sys
+import traceback
+import warnings
+from collections import Counter
+from math import gcd
+
+import pyopencl as cl
+from forcing import Launch, driver, same_bits
+from generator import Local, generate
+
+from launchopt.devices import ensure_driver
+from launchopt.passes.errors import Declined
+from launchopt.passes.facts import Plan, padded
+
+
+def launch_of(seed):
+    case = generate(seed)
+    arguments = [cl.LocalMemory(a.nbytes) if isinstance(a, Local) else a for a in case.arguments(seed)]
+    return Launch(case.source, case.global_size, case.local_size, arguments, case.global_offset)
+
+
+def random_plan(rng, launch, specializer):
+    dims, gpu = len(launch.global_size), specializer.target.gpu
+    loops = {"unroll": rng.choice([0, 150, 600]), "steps": rng.choice([1, 1, 4])}
+    if gpu and not driver().gpu:  # CPU drivers take long over much predicated code
+        loops = {"unroll": rng.choice([0, 150]), "steps": 1}
+    loops["interior"] = rng.random() < 0.6
+    if specializer.obstacle or rng.random() < 0.05:
+        return Plan(**loops)
+    lanes, lane_dim = rng.choice([1, 2, 4, 4] if gpu else [1, 4, 8, 16, 16, 16]), rng.randrange(dims)
+    copies = list(padded(tuple(rng.choice([1, 1, 2]) for _ in range(dims))))
+    if not specializer.cooperative:
+        group = padded(tuple(rng.choice([1, 2, 4]) for _ in range(dims)))
+        return Plan(lanes, lane_dim, tuple(copies), group, **loops)
+    room = list(padded(launch.local_size))
+    lanes = gcd(lanes, room[lane_dim])
+    room[lane_dim] //= lanes
+    return Plan(lanes, lane_dim, tuple(map(gcd, copies, room)), **loops)
+
+
+def run_seed(seed):
+    """Returns what was done. Raises AssertionError on a mismatch."""
+    rng, launch = random.Random(seed), launch_of(seed)
+    facts = {
+        "bind_scalars": rng.random() < 0.7,
+        "bind_sizes": rng.random() < 0.7,
+        "as_gpu": driver().gpu or rng.random() < 0.25,
+        "small": rng.random() < 0.9,
+    }
+    try:
+        specializer = launch.specializer(**facts)
+        plan = random_plan(rng, launch, specializer)
+        compiled = specializer.compile(plan)
+    except Declined as reason:
+        return f"declined: {reason}"
+    assert same_bits(launch.variant(compiled), launch.stock()), (seed, plan, facts)
+    return "merged" if plan.regroups else f"bound: {specializer.obstacle}"
+
+
+def main(first, count):
+    ensure_driver()
+    warnings.simplefilter("ignore")
+    outcomes = Counter()
+    for seed in range(first, first + count):
+        print(seed, end="\r", file=sys.stderr)
+        try:
+            outcomes[run_seed(seed)] += 1
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            print(f"seed {seed}: {where.name}:{where.lineno} {error!r:.600}", flush=True)
+            outcomes["FAILED"] += 1
+    for outcome, number in outcomes.most_common():
+        print(f"{number:6} {outcome}")
+    return "FAILED" in outcomes
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
