@@ -14,13 +14,17 @@ from .ir.builder import Builder
 from .ir.builtins import QUERIES, Effect, builtin, effect
 from .ir.model import Function, Inst, Param, Value, const, number
 from .ir.rewrite import rewrite
-from .ir.types import I32, I64
+from .ir.types import I32, I64, LOCAL
+
+_LOCAL_ALIGN = 16
 
 
 def bind(function: Function, facts: Facts) -> None:
     grouped = cooperative(function)
     for index, param in enumerate(function.params):
         param.name, param.noalias = f"a{index}", False
+    for local in (each for each in (*function.params, *function.globals()) if each.type.space == LOCAL):
+        local.align = max(local.align, _LOCAL_ALIGN)  # the variant declares them, so it chooses
     replaced: dict[Value, Value] = {
         function.params[index]: const(function.params[index].type, value)
         for index, value in facts.scalars

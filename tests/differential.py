@@ -8,6 +8,7 @@ import sys
 import traceback
 import warnings
 from collections import Counter
+from dataclasses import replace
 from math import gcd
 
 import pyopencl as cl
@@ -59,7 +60,11 @@ def run_seed(seed):
         compiled = specializer.compile(plan)
     except Declined as reason:
         return f"declined: {reason}"
-    assert same_bits(launch.variant(compiled), launch.stock()), (seed, plan, facts)
+    found = launch.variant(compiled)
+    if not same_bits(found, launch.stock()):
+        careful = replace(launch, options=("-cl-opt-disable",)).stock()
+        assert same_bits(found, careful), (seed, plan, facts)
+        return "the driver's optimized build disagrees with its own plain build, and with ours"
     return "merged" if plan.regroups else f"bound: {specializer.obstacle}"
 
 
@@ -73,7 +78,7 @@ def main(first, count):
             outcomes[run_seed(seed)] += 1
         except Exception as error:
             where = traceback.extract_tb(error.__traceback__)[-1]
-            print(f"seed {seed}: {where.name}:{where.lineno} {error!r:.600}", flush=True)
+            print(f"seed {seed}: {where.name}:{where.lineno} {type(error).__name__} {error!s:.600}", flush=True)
             outcomes["FAILED"] += 1
     for outcome, number in outcomes.most_common():
         print(f"{number:6} {outcome}")

@@ -50,8 +50,8 @@ class Launch:
                 cl.enqueue_copy(driver().queue, results[-1], value)
         return results
 
-    def stock(self, built=None):
-        kernel = cl.Kernel(built or driver().build_original(self.program), self.name)
+    def stock(self):
+        kernel = cl.Kernel(driver().build_original(self.program), self.name)
         values = self._upload()
         sizes = self.global_size, self.local_size
         kernel(driver().queue, *sizes, *values, global_offset=self.offset)

@@ -87,6 +87,9 @@ class _Emitter:
             self.ahead.append(f"typedef struct {{ {member} {aligned}; }} lo_{name};")
             self.names[param] = f"((__private uchar*)&{name})"
             return f"lo_{name} {name}"
+        if param.type.space == LOCAL:  # drivers align local memory for the type that it points to
+            self.names[param] = f"(({c_type(param.type)}){name})"
+            return f"__local {'uint4' if param.align <= 16 else 'ulong16'}* {name}"
         return f"{c_type(param.type)} {'restrict ' * param.noalias}{name}"
 
     def arrays(self) -> None:

@@ -91,7 +91,7 @@ class Layout:
         if total > _SMALL:
             import psutil
 
-            room = min(psutil.virtual_memory().available / _COPIES, self.device.global_mem_size / 2)
+            room = min(psutil.virtual_memory().available / _COPIES, self.device.global_mem_size / 4)
             if total > room / 4:
                 raise Declined(
                     f"its {total >> 20} MiB of data would not fit in a quarter of the free memory"

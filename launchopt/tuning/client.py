@@ -33,6 +33,8 @@ def _environment(scratch: str) -> dict[str, str]:
     theirs = {os.getcwd(), os.path.dirname(os.path.abspath(sys.argv[0] if sys.argv else ""))}
     path = [each for each in map(os.path.abspath, sys.path) if each not in theirs]
     passed = {"CACHE_DIR": chosen.cache_dir, "CLANG": chosen.clang, "DUMP": chosen.dump}
+    if not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) == os.cpu_count():
+        environment.setdefault("POCL_AFFINITY", "1")  # or short timings vary twofold
     return environment | {
         **{f"LAUNCHOPT_{name}": str(value) for name, value in passed.items() if value},
         "LAUNCHOPT_LOG": os.environ.get("LAUNCHOPT_LOG", "error"),

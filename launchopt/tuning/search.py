@@ -21,7 +21,8 @@ from ..runtime.policy import blocking_budget
 from ..settings import log, settings
 from .driver import Driver
 from .job import Job, Progress
-from .replay import Bytes, Replay, Runnable
+from .replay import Replay, Runnable
+from .segment import Bytes
 from .strategy import Space, candidates
 
 Tell = Callable[[Progress, Sequence[bytes]], None]
@@ -80,8 +81,7 @@ class Search:
             kernel, recording.name, signature.facts, target, self._typical()
         )
         try:
-            self.replay = Replay(self.driver, recording, self.data)
-            self.replay.prepare(parameters)
+            self.replay = Replay(self.driver, recording, self.data, parameters)
             self._explore()
         except (Declined, cl.LogicError) as reason:
             self._publish(reason=str(reason), variant=None, finished=True, contended=False)
@@ -112,7 +112,7 @@ class Search:
     def _explore(self) -> None:
         replay, arguments = self.replay, enumerate(self.job.recording.arguments)
         self.specializer.require_in_bounds({i: a.size for i, a in arguments if a.kind == "buffer"})
-        first = replay.run(replay.original)
+        first = replay.time(replay.original)
         self.entry = replace(
             self.entry, seconds=self._race([replay.original])[0] if first < 1 else first
         )
@@ -191,7 +191,7 @@ class Search:
         if identity in self.seen:
             raise Declined("it is the same as an earlier candidate")
         self.seen.add(identity)
-        replay.run(built.runnable)  # some drivers compile at the first launch
+        replay.time(built.runnable)  # some drivers compile at the first launch
         rival = self.best.runnable if self.best else replay.original
         mine, theirs = self._race([built.runnable, rival])
         speedup = self.speedup * theirs / mine
@@ -243,7 +243,7 @@ class Search:
         end = time.monotonic() + seconds
         for turn in range(1, 200):
             for each, runnable in zip(times, runnables, strict=True):
-                each.append(self.replay.run(runnable))
+                each.append(self.replay.time(runnable))
             typical = [sorted(each)[len(each) // 4] for each in times]
             clear = max(typical) > 1.5 * min(typical) or len(times) == 1
             if turn >= (2 if clear or max(typical) > 0.2 else 7) and (
