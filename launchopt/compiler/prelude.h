@@ -34,6 +34,8 @@ __LO_VECTORS(double)
     __kernel __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(T)))
 #define kernel_exec __kernel_exec
 
+int printf(__constant const char *format, ...);
+
 typedef uint cl_mem_fence_flags;
 #define CLK_LOCAL_MEM_FENCE 1
 #define CLK_GLOBAL_MEM_FENCE 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,8 @@ from ..recording import Argument, Recording
 from ..runtime.launcher import extra_argument
 from .driver import Driver
 from .segment import CANARY, Bytes, Segment
+
+_CLOSE_RACE = 0.04  # seconds
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class Replay:
         pairs = list(zip(recording.arguments, parameters, strict=True))
         self.segments = []
         for index, contents in enumerate(data):
-            users = [(a, p) for a, p in pairs if a.kind in ("buffer", "image") and a.segment == index]
+            users = [
+                (a, p) for a, p in pairs if a.kind in ("buffer", "image") and a.segment == index
+            ]
             self.segments.append(Segment(driver, contents, users[0][0], [p for _, p in users]))
         self.outputs = [segment for segment in self.segments if segment.written]
         self.arguments = list(map(self._argument, recording.arguments))
@@ -123,3 +128,18 @@ class Replay:
                 # Made-up data makes NaNs, whose sign depends on the order of a sum's operands.
                 agree &= segment.equals(expected, any_nan=scrambled)
         return agree
+
+
+def race(replay: Replay, runnables: Sequence[Runnable]) -> list[float]:
+    """Interleaved timings. The lower quartile ignores interruptions, and one lucky run too."""
+    times: list[list[float]] = [[] for _ in runnables]
+    end = time.monotonic() + _CLOSE_RACE
+    for turn in range(1, 200):
+        for each, runnable in zip(times, runnables, strict=True):
+            each.append(replay.time(runnable))
+        typical = [sorted(each)[len(each) // 4] for each in times]
+        clear = len(times) == 1 or max(typical) > 1.5 * min(typical)
+        slow = max(typical) > (0.01 if clear else 0.2)
+        if turn >= (2 if slow else 7) and (clear or time.monotonic() > end):
+            break
+    return typical

@@ -21,15 +21,15 @@ from ..runtime.policy import blocking_budget
 from ..settings import log, settings
 from .driver import Driver
 from .job import Job, Progress
-from .replay import Replay, Runnable
+from .replay import Replay, Runnable, race
 from .segment import Bytes
 from .strategy import Space, candidates
 
 Tell = Callable[[Progress, Sequence[bytes]], None]
 _DISPATCH = 4e-6  # seconds that launching a variant costs over launching the original
 _SHORTEST = 12e-6  # a kernel this quick is all overhead
-_TIMING = 0.04  # seconds to spend on a close race
 _BUILD_PATIENCE = 30.0
+_MISMATCH = "it gave other bits"
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Search:
         self.specializer.require_in_bounds({i: a.size for i, a in arguments if a.kind == "buffer"})
         first = replay.time(replay.original)
         self.entry = replace(
-            self.entry, seconds=self._race([replay.original])[0] if first < 1 else first
+            self.entry, seconds=race(replay, [replay.original])[0] if first < 1 else first
         )
         if self.entry.seconds < _SHORTEST:
             raise Declined("its launches are too short to gain anything")
@@ -192,26 +192,26 @@ class Search:
             raise Declined("it is the same as an earlier candidate")
         self.seen.add(identity)
         replay.time(built.runnable)  # some drivers compile at the first launch
-        rival = self.best.runnable if self.best else replay.original
-        mine, theirs = self._race([built.runnable, rival])
-        speedup = self.speedup * theirs / mine
+        rivals = [built.runnable, self.best.runnable if self.best else replay.original]
+        mine, theirs = race(replay, rivals)
+        if self.best and 0.8 * theirs < mine < 0.98 * theirs:  # a narrow win has to repeat
+            mine, theirs = race(replay, rivals)
         if self.best and mine > 0.98 * theirs:
-            return Trial(built.plan, min(speedup, 0.999 * self.speedup))
+            return Trial(built.plan, self.speedup * min(theirs / mine, 0.999))
         if not replay.verify(built.runnable):
             return Trial(built.plan, problem=_MISMATCH)
         self.verified = built.plan.transformations | (self.verified or set())
-        self.best, self.speedup, variant = built, speedup, None
-        if speedup < 2:  # too close to trust a chain of comparisons
-            mine, theirs = self._race([built.runnable, replay.original], 2 * _TIMING)
+        seconds, variant = self.entry.seconds, None
+        speedup = (seconds if self.best else theirs) / mine
+        if speedup < 2:  # too close to trust timings that were not interleaved
+            mine, theirs = race(replay, [built.runnable, replay.original])
             speedup = theirs / mine
-        seconds = self.entry.seconds
+        self.best, self.speedup = built, max(speedup, 1.01 * self.speedup if self.best else 0)
         if seconds / speedup + _DISPATCH < seconds / (1.3 if self.job.busy else 1.08):
             binary.append(built.program.binaries[0])
-            key, emitted = (
-                storage.key("binary", self.driver.id, *map(str, identity)),
-                built.compiled.emitted,
-            )
-            variant = Variant(built.plan, built.compiled.grid, emitted.params, key, speedup)
+            key = storage.key("binary", self.driver.id, *map(str, identity))
+            params = built.compiled.emitted.params
+            variant = Variant(built.plan, built.compiled.grid, params, key, speedup)
         self.entry = replace(self.entry, variant=variant, reason=None)
         return Trial(built.plan, self.speedup)
 
@@ -236,24 +236,6 @@ class Search:
             self.best, self.speedup = None, 1.0
             self.entry = replace(self.entry, variant=None)
         self._publish()
-
-    def _race(self, runnables: list[Runnable], seconds: float = _TIMING) -> list[float]:
-        """Interleaved timings. The lower quartile ignores interruptions, but not luck alone."""
-        times: list[list[float]] = [[] for _ in runnables]
-        end = time.monotonic() + seconds
-        for turn in range(1, 200):
-            for each, runnable in zip(times, runnables, strict=True):
-                each.append(self.replay.time(runnable))
-            typical = [sorted(each)[len(each) // 4] for each in times]
-            clear = max(typical) > 1.5 * min(typical) or len(times) == 1
-            if turn >= (2 if clear or max(typical) > 0.2 else 7) and (
-                clear or time.monotonic() > end
-            ):
-                break
-        return typical
-
-
-_MISMATCH = "it gave other bits"
 
 
 def _other_load() -> float:
