@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from math import prod
 
 Triple = tuple[int, int, int]
 ONES: Triple = (1, 1, 1)
 ITEM_LIMIT = 1 << 30  # sizes and offsets stay below this, so ids fit 32 bits
+ROUTINE_SLOT = 128  # bytes for each operand and result in the array that a routine works on
 SMALL_BUFFER = 1 << 30  # below this many bytes, so do byte offsets
 BUFFER_ALIGN = 64
 
@@ -86,7 +88,7 @@ class Grid:
 
     def box(self, plan: Plan) -> Triple:
         """The work-items that must all choose the same body."""
-        return times(plan.tile, padded(self.local_size))
+        return times(plan.tile, self.serial if self.cooperative and self.serial != ONES else padded(self.local_size))
 
     def sizes(self, global_size: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
         """The variant's global and local size, for a launch of `global_size`."""
@@ -105,6 +107,8 @@ class Target:
     exact_division: bool = True
     vector_math: frozenset[str] = frozenset()  # symbols whose vector form gives the stock bits
     scalar_math: frozenset[str] = frozenset()  # the same for the scalar form, at any local size
+    # Built-ins whose scalar code is known, so that it can be merged like any other.
+    routines: Mapping[str, str] = field(default_factory=dict)
 
 
 def padded(sizes: tuple[int, ...] | None, fill: int = 1) -> Triple:

@@ -13,7 +13,7 @@ from .facts import ONES, Facts, Grid, Plan, Target, Triple, padded, times
 from .interior import Condition
 from .ir.builder import Builder
 from .ir.builtins import Builtin
-from .ir.model import TRUE, Block, Function, Inst, Value, clone_blocks, const
+from .ir.model import TRUE, Block, Function, Inst, Param, Value, clone_blocks, const
 from .ir.rewrite import sort_blocks
 from .ir.types import I32, I64, VOID
 from .merge.control import merge
@@ -23,9 +23,11 @@ from .private_arrays import spread_private_arrays
 def choose_grid(facts: Facts, plan: Plan, target: Target, cooperative: bool) -> Grid:
     tile, local = plan.tile, padded(facts.local_size)
     if cooperative:
-        if plan.group or any(size % part for size, part in zip(local, tile, strict=True)):
+        if any(size % part for size, part in zip(local, tile, strict=True)):
             raise Declined("the plan does not divide its work-group")
         x, y, z = (size // part for size, part in zip(local, tile, strict=True))
+        if plan.regroups and not target.gpu:
+            return Grid(local, ONES, serial=(x, y, z), cooperative=True)
         return Grid(tile, (x, y, z), cooperative=True)
     if not plan.regroups:
         return Grid(ONES, local if facts.local_size else None)
@@ -80,10 +82,15 @@ class _Kernel:
         corner = dict(self.inputs)
         with ExitStack() as loops:
             for dim in (2, 1, 0):
-                which = "get_local_id" if grid.cooperative else "get_global_id"
-                first = b.binary("mul", self._query(which, dim), grid.covers[dim])
-                turn = loops.enter_context(b.repeat(grid.serial[dim]))
-                item = b.binary("add", first, b.binary("mul", turn, tile[dim]))
+                if not grid.cooperative:
+                    first = b.binary("mul", self._query("get_global_id", dim), grid.covers[dim])
+                    turn = loops.enter_context(b.repeat(grid.serial[dim]))
+                    item = b.binary("add", first, b.binary("mul", turn, tile[dim]))
+                elif self.plan.regroups and not self.target.gpu:  # `serialize` supplies the loops
+                    self.function.params.append(Param(I32, f"turn{dim}", limit=grid.serial[dim]))
+                    item = b.binary("mul", self.function.params[-1], tile[dim])
+                else:
+                    item = b.binary("mul", self._query("get_local_id", dim), tile[dim])
                 group = self._query("get_group_id", dim)
                 self.inputs[f"item{dim}"] = corner[f"item{dim}"] = item
                 self.inputs[f"group{dim}"] = corner[f"group{dim}"] = group

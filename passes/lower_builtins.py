@@ -33,6 +33,11 @@ def _visit(b: Builder, inst: Inst) -> Value | None:
         return _vector_access(b, inst)
     if re.fullmatch(r"convert_[a-z]+\d*", called.name):
         return _convert(b, inst, called)
+    if called.name in ("sincos", "modf", "fract"):  # as two pure functions, one for each result
+        halves = (Builtin(f"{called.name}_{n}", called.params[:1]).symbol for n in (0, 1))
+        returned, stored = (b.call(symbol, inst.type, inst.args[0]) for symbol in halves)
+        b.store(stored, inst.args[1])
+        return returned
     if called.name in _RELATIONS:
         flag = inst.type.like(I1)
         holds = b.emit("fcmp", flag, inst.args[0], inst.args[-1], detail=_RELATIONS[called.name])

@@ -6,14 +6,14 @@ from dataclasses import replace
 from math import prod
 
 from .addresses import address_of, make_address
-from .analysis.memory import Access, all_accesses, roots
+from .analysis.memory import Access, all_accesses
 from .analysis.shapes import Shapes
 from .errors import Declined
 from .facts import Plan
 from .ir.builder import Builder
 from .ir.model import Function, Inst, Param, Value
 from .ir.rewrite import rewrite
-from .ir.types import I32, PRIVATE
+from .ir.types import I32
 
 _LARGEST = 1 << 18  # bytes; drivers put them on a thread's stack
 
@@ -24,8 +24,7 @@ def spread_private_arrays(function: Function, plan: Plan) -> Shapes:
     done: set[Value] = set()
     while True:
         shapes = Shapes(function, plan)
-        private = [a for a in all_accesses(function) if a.address.type.space == PRIVATE]
-        private = [a for a in private if a.address.type.kind == "pointer"]
+        private = [a for a in all_accesses(function) if _is_private(a.address)]
         differing = {
             address_of(access.address).base
             for access in private
@@ -34,12 +33,17 @@ def spread_private_arrays(function: Function, plan: Plan) -> Shapes:
         } - done
         if not differing:
             return shapes
-        if any(len(roots(address_of(access.address).base)) > 1 for access in private):
-            raise Declined("it chooses between private arrays")
         _spread(function, plan, [a for a in private if address_of(a.address).base in differing])
         done |= differing
         if sum(array.detail for array in done if isinstance(array, Inst)) > _LARGEST:
             raise Declined("its private arrays are too large for so many work-items")
+
+
+def _is_private(address: Value) -> bool:
+    if address.type.kind != "pointer":
+        return False
+    base = address_of(address).base
+    return isinstance(base, Inst) or (isinstance(base, Param) and base.byval > 0)
 
 
 def _spread(function: Function, plan: Plan, touched: list[Access]) -> None:

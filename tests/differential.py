@@ -17,7 +17,7 @@ from generator import Local, generate
 
 from launchopt.devices import ensure_driver
 from launchopt.passes.errors import Declined
-from launchopt.passes.facts import Plan, padded
+from launchopt.passes.facts import ONES, Plan, padded
 
 
 def launch_of(seed):
@@ -42,7 +42,7 @@ def random_plan(rng, launch, specializer):
     room = list(padded(launch.local_size))
     lanes = gcd(lanes, room[lane_dim])
     room[lane_dim] //= lanes
-    return Plan(lanes, lane_dim, tuple(map(gcd, copies, room)), **loops)
+    return Plan(lanes, lane_dim, tuple(map(gcd, copies, room)), None if gpu else ONES, **loops)
 
 
 def run_seed(seed):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from ..passes.errors import Declined
-from ..passes.ir.builtins import builtin
+from ..passes.ir.builtins import ROUTINE, builtin
 from ..passes.ir.model import Inst, const, number
 from ..passes.ir.types import I1, Type, integer
 from .c_helpers import Helpers
@@ -28,6 +30,8 @@ def call(inst: Inst, args: list[str], helpers: Helpers) -> str:
         return _intrinsic(inst, inst.callee[5:], args, helpers)
     if inst.callee.startswith("lo."):
         return _masked(inst, args, helpers)
+    if inst.callee.startswith(ROUTINE):
+        return f"{routine_name(inst.callee)}({args[0]})"
     called = builtin(inst.callee)
     typed = []
     for arg, text, param in zip(inst.args, args, called.params, strict=True):
@@ -39,8 +43,12 @@ def call(inst: Inst, args: list[str], helpers: Helpers) -> str:
             typed.append(f"as_{param}({text})")
         else:
             typed.append(f"({param.replace('ocl_event', 'event_t')}){text}")
-    text = f"{called.name}({', '.join(typed)})"
+    text = f"{helpers.spelling(called)}({', '.join(typed)})"
     return as_type(text, inst.type) if inst.type.scalar.kind == "int" else text
+
+
+def routine_name(callee: str) -> str:
+    return "lo_" + re.sub(r"\W", "_", callee)
 
 
 def sampler(bits: int) -> str:

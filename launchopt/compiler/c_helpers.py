@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..passes.ir.builtins import SPACES
+from ..passes.ir.builtins import SPACES, Builtin
 from ..passes.ir.types import I1, Type
 from .c_types import c_type
 
@@ -37,6 +37,15 @@ class Helpers:
         head = f"static inline __attribute__((always_inline)) {result} {name}({', '.join(params)})"
         self.definitions.setdefault(name, "\n    ".join([head + " {", *body]) + "\n}")
         return name
+
+    def spelling(self, called: Builtin) -> str:
+        """The name to call. One result of a built-in that has two gets a function of its own."""
+        name, _, which = called.name.rpartition("_")
+        if which not in ("0", "1"):
+            return called.name
+        type_ = called.params[0]
+        body = [f"{type_} r1, r0 = {name}(x, &r1);", f"return r{which};"]
+        return self._function(type_, f"lo_{called.name}_{type_}", [f"{type_} x"], body)
 
     def reduction(self, op: str, flags: Type) -> str:
         parts = f" {'|' if op == 'or' else '&'} ".join(f"m.s{l:x}" for l in range(flags.count))

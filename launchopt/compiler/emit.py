@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..passes.errors import Declined
@@ -29,23 +30,37 @@ class Emitted:
     params: tuple[str, ...]  # `a3` is the launch's fourth argument; the others are bind's
 
 
-def emit(function: Function, name: str, attributes: str = "") -> Emitted:
-    return _Emitter(function).kernel(name, attributes)
+def emit(
+    function: Function, name: str, attributes: str = "", routines: Mapping[str, Function] = {}
+) -> Emitted:
+    """`routines` gives the function behind each callee that starts with `ROUTINE`."""
+    helpers = Helpers()
+    parts = [define_routine(routine, callee, helpers) for callee, routine in routines.items()]
+    used = {arg for inst in function.insts() for arg in inst.args}
+    params = [param for param in function.params if param in used or param.type.space == LOCAL]
+    parts.append(_Emitter(function, helpers, "").define(f"__kernel {attributes} void {name}", params))
+    return Emitted(program_text(helpers, parts), tuple(param.name for param in params))
+
+
+def define_routine(function: Function, callee: str, helpers: Helpers) -> str:
+    name = c_calls.routine_name(callee)
+    return _Emitter(function, helpers, name).define(f"static void {name}", function.params[:1])
+
+
+def program_text(helpers: Helpers, parts: Sequence[str]) -> str:
+    pragmas = (f"#ifdef {e}\n#pragma OPENCL EXTENSION {e} : enable\n#endif" for e in _EXTENSIONS)
+    return "\n".join([*pragmas, "#pragma OPENCL FP_CONTRACT OFF", *helpers.definitions.values(), *parts])
 
 
 class _Emitter:
-    def __init__(self, function: Function) -> None:
-        self.function, self.helpers = function, Helpers()
+    def __init__(self, function: Function, helpers: Helpers, prefix: str) -> None:
+        self.function, self.helpers, self.prefix = function, helpers, prefix
         self.names: dict[Value, str] = {inst: f"v{i}" for i, inst in enumerate(function.insts())}
         self.labels = {block: f"b{index}" for index, block in enumerate(function.blocks)}
         self.ahead: list[str] = []
         self.declarations: list[str] = []
 
-    def kernel(self, name: str, attributes: str) -> Emitted:
-        used = {arg for inst in self.function.insts() for arg in inst.args}
-        params = [
-            param for param in self.function.params if param in used or param.type.space == LOCAL
-        ]
+    def define(self, head: str, params: Sequence[Param]) -> str:
         signature = ", ".join(map(self.parameter, params))
         self.arrays()
         variables: dict[str, list[str]] = defaultdict(list)
@@ -66,17 +81,8 @@ class _Emitter:
             if "image" in type_ or type_ == "sampler_t":
                 raise Declined("it chooses between images or samplers")
             self.declarations.append(f"{type_} {(', *' if '*' in type_ else ', ').join(names)};")
-        lines = [
-            *(f"#ifdef {e}\n#pragma OPENCL EXTENSION {e} : enable\n#endif" for e in _EXTENSIONS),
-            "#pragma OPENCL FP_CONTRACT OFF",
-            *self.helpers.definitions.values(),
-            *self.ahead,
-            f"__kernel {attributes} void {name}({signature or 'void'}) {{",
-            *(f"    {line}" for line in self.declarations),
-            *body,
-            "}\n",
-        ]
-        return Emitted("\n".join(lines), tuple(param.name for param in params))
+        declarations = (f"    {line}" for line in self.declarations)
+        return "\n".join([*self.ahead, f"{head}({signature or 'void'}) {{", *declarations, *body, "}\n"])
 
     def parameter(self, param: Param) -> str:
         name = self.names[param] = param.name
@@ -99,7 +105,7 @@ class _Emitter:
             return f"{space} uchar {name}[{max(size, 1)}] __attribute__((aligned({align})))"
 
         for index, each in enumerate(self.function.globals()):
-            text = declare(each, f"g{index}", each.size, each.align)
+            text = declare(each, f"{self.prefix}g{index}", each.size, each.align)
             if each.data is None:
                 self.declarations.append(f"{text};")
             else:

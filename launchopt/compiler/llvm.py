@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 from ..passes.errors import Declined
 from ..passes.ir.model import Function
 from ..passes.ir.parse import parse
-from ..passes.ir.printer import NAME, to_llvm
+from ..passes.ir.printer import LAYOUT, NAME, to_llvm
 
 # Names of llvmlite's passes. "simplify" is LLVM's -O2 short of vectorizing and unrolling.
 SIMPLIFY = ("simplify",)
@@ -22,6 +22,7 @@ CLEAN = ("sroa", "sccp", "aggressive_dce", "simplify_cfg")
 _OPTIONS = (
     "-disable-loop-idiom-all",  # OpenCL C has no memset
     "-replexitval=never",  # closed forms need integers wider than 64 bits
+    "-sink-common-insts=false",  # it makes gathers of loads that each had one address
     "-unroll-peel-max-count=0",
 )
 
@@ -65,6 +66,16 @@ def extract_kernel(units: Sequence[str], name: str) -> Function:
     )
     for other in others:
         module.link_in(other)
+    return _extract(module, name)
+
+
+def extract_from_bitcode(bitcode: bytes, name: str) -> Function:
+    text = str(llvm.parse_bitcode(bitcode, llvm.create_context()))
+    text = re.sub(r' "(target|tune)-[a-z]+"="[^"]*"', "", text)  # they would stop the inliner
+    return extract_kernel([re.sub(r"target datalayout = .*", f'target datalayout = "{LAYOUT}"', text)], name)
+
+
+def _extract(module: Any, name: str) -> Function:
     defined = {each.name: each for each in module.functions if not each.is_declaration}
     if name not in defined:
         raise Declined("clang does not find it in the source")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from math import prod
 
 from ..passes import floats
@@ -16,15 +16,18 @@ from ..passes.bind import bind
 from ..passes.errors import Declined
 from ..passes.facts import Facts, Grid, Plan, Target, padded
 from ..passes.interior import Interior
+from ..passes.ir.builtins import ROUTINE
 from ..passes.ir.model import Function
 from ..passes.ir.printer import to_llvm
 from ..passes.ir.types import I32, I64, Type
 from ..passes.launch_grid import Bodies, build_kernel, choose_grid
 from ..passes.lower_builtins import lower_builtins
 from ..passes.scalarize import scalarize
+from ..passes.serialize import serialize
 from ..passes.unroll import mark_unrolling
 from . import llvm
 from .emit import Emitted, emit
+from .routines import merge_routine
 
 Dump = Callable[[str, str], None]  # takes a file name and its text
 LARGEST_KERNEL = 200_000  # instructions, before and after merging
@@ -34,7 +37,7 @@ _INTERIOR_ROUNDS = 3
 def load_kernel(units: Sequence[str], name: str, target: Target) -> Function:
     """The kernel as its driver computes it, with nothing bound."""
     function = llvm.extract_kernel(units, name)
-    if sum(1 for _ in function.insts()) > LARGEST_KERNEL:
+    if size(function) > LARGEST_KERNEL:
         raise Declined(f"it has more than {LARGEST_KERNEL:,} instructions")
     lower_builtins(function)
     floats.contract(function, target.contraction)
@@ -59,7 +62,6 @@ class Specializer:
     dump: Dump | None = None
 
     def __post_init__(self) -> None:
-        self._unrolled = cache(self._unroll)
         self.cooperative = cooperative(self.kernel)
         self._stage("source", self.kernel)
 
@@ -76,14 +78,16 @@ class Specializer:
         bind(function, self.facts)
         return self._stage("bound", function, llvm.SIMPLIFY * 2)
 
-    def _unroll(self, scalar: bool, limit: int, steps: int) -> Function:
+    @cached_property
+    def _scalar(self) -> Function:
         function = self.bound.clone()
-        if scalar:
-            scalarize(function)
-            function = self._stage("scalar", function, llvm.SIMPLIFY)
+        scalarize(function)
+        return self._stage("scalar", function, llvm.SIMPLIFY)
+
+    def _unrolled(self, function: Function, limit: int, steps: int) -> Function:
+        function = function.clone()
         if mark_unrolling(function, limit, steps):
             function = self._stage("unrolled", function, llvm.UNROLL)
-        floats.unpin(function)
         return function
 
     @property
@@ -91,6 +95,7 @@ class Specializer:
         return I32 if all(each.small for each in self.facts.pointers) else I64
 
     def _flat(self, function: Function) -> Function:
+        floats.unpin(function)
         function = llvm.optimize(function, llvm.NORMALIZE)
         scalarize(function)
         flatten(function, self._index_type)
@@ -99,7 +104,7 @@ class Specializer:
     @cached_property
     def flat(self) -> Function:
         """The form that the analyses of addresses read."""
-        return self._stage("flat", self._flat(self._unrolled(True, 0, 1)))
+        return self._stage("flat", self._flat(self._scalar.clone()))
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -117,18 +122,28 @@ class Specializer:
             return
         require_in_bounds(function, {f"a{index}": size for index, size in sizes.items()})
 
-    def _interior(self, general: Function, plan: Plan, grid: Grid) -> Bodies:
-        typical = dict(self.typical)
-        for dim, local in enumerate(padded(self.facts.local_size)):
-            size = typical.get(f"size{dim}") or (*self.facts.global_size, 1, 1)[dim] or 1
-            typical[f"item{dim}"] = local if self.cooperative else size
-            typical[f"group{dim}"] = size // local
-        interior, function = Interior(grid.box(plan), typical), general.clone()
+    def _fold(self, interior: Interior, function: Function) -> Function:
         for _ in range(_INTERIOR_ROUNDS):
             if not interior.fold(function):
                 break
             function = self._stage("interior", function, llvm.SIMPLIFY)
-        return Bodies(general, function, interior.conditions)
+        return function
+
+    def _bodies(self, function: Function, plan: Plan, grid: Grid) -> Bodies:
+        # PoCL 7.1 miscompiles some kernels whose work-groups choose between two bodies.
+        if not plan.interior or not (self.target.gpu or plan.regroups):
+            return Bodies(self._unrolled(function, plan.unroll, plan.steps))
+        typical = dict(self.typical)
+        for dim, local in enumerate(padded(self.facts.local_size)):
+            extent = typical.get(f"size{dim}") or (*self.facts.global_size, 1, 1)[dim] or 1
+            typical[f"item{dim}"] = local if self.cooperative else extent
+            typical[f"group{dim}"] = extent // local
+        interior = Interior(grid.box(plan), typical)
+        inner = self._unrolled(self._fold(interior, function.clone()), plan.unroll, plan.steps)
+        inner = self._fold(interior, inner)
+        # A GPU waits for its slowest group. On a CPU the border only has to build quickly.
+        effort = (plan.unroll, plan.steps) if self.target.gpu else (0, 1)
+        return Bodies(self._unrolled(function, *effort), inner, interior.conditions)
 
     def compile(self, plan: Plan) -> Compiled:
         if plan.regroups and self.obstacle:
@@ -136,21 +151,36 @@ class Specializer:
         if self.target.vector_math - self.target.scalar_math:
             floats.require_stock_width(self.flat, self.facts, plan, self.target)
         grid = choose_grid(self.facts, plan, self.target, self.cooperative)
-        merges = prod(plan.tile) > 1
-        bodies = Bodies(self._unrolled(merges, plan.unroll, plan.steps))
-        if sum(1 for _ in bodies.general.insts()) * prod(plan.copies) > LARGEST_KERNEL:
+        serial = grid.cooperative and plan.regroups and not self.target.gpu
+        flat = prod(plan.tile) > 1 or serial
+        bodies = self._bodies(self._scalar if flat else self.bound, plan, grid)
+        if size(bodies.interior or bodies.general) * prod(plan.copies) > LARGEST_KERNEL:
             raise Declined("the plan makes too much code")
-        # PoCL 7.1 miscompiles some kernels that choose a body per work-group.
-        if plan.interior and (self.target.gpu or (plan.regroups and not self.cooperative)):
-            bodies = self._interior(bodies.general, plan, grid)
-        if merges:
-            interior = bodies.interior and self._flat(bodies.interior)
-            bodies = replace(bodies, general=self._flat(bodies.general), interior=interior)
+        finish = self._flat if flat else _unpinned
+        interior = bodies.interior and finish(bodies.interior)
+        bodies = replace(bodies, general=finish(bodies.general), interior=interior)
         function = build_kernel(bodies, self.facts, plan, grid, self.target)
         function = self._stage("merged", function, llvm.CLEAN)
+        if serial:
+            serialize(function, grid.serial)
+            function = self._stage("serial", function, llvm.CLEAN)
+        callees = {inst.callee for inst in function.insts() if inst.callee.startswith(ROUTINE)}
+        routines = {
+            callee: merge_routine(self.target.routines[callee.removeprefix(ROUTINE)], plan.lanes)
+            for callee in sorted(callees)
+        }
         # Tells Intel's compiler that the work is already in vectors.
         hint = "__attribute__((vec_type_hint(float16)))" * (plan.lanes > 1 and not self.target.gpu)
-        emitted = emit(function, self.name, hint)
+        emitted = emit(function, self.name, hint, routines)
         if self.dump:
             self.dump("variant.cl", emitted.source)
         return Compiled(emitted, grid)
+
+
+def size(function: Function) -> int:
+    return sum(len(block.insts) for block in function.blocks)
+
+
+def _unpinned(function: Function) -> Function:
+    floats.unpin(function)
+    return function

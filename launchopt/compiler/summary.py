@@ -49,12 +49,10 @@ def describe_parameters(kernel: Function) -> tuple[Parameter, ...]:
     return tuple(map(describe, kernel.params))
 
 
-def inexact_calls(kernel: Function) -> set[Builtin]:
-    """The scalar built-ins whose bits may depend on the vector width or the local size."""
-    calls = (
-        builtin(inst.callee) for inst in kernel.insts() if inst.callee and inst.type.count == 1
-    )
-    return {called for called in calls if called.elementwise and not called.exact}
+def inexact_calls(kernel: Function) -> dict[Builtin, Type]:
+    """The built-ins whose bits may depend on how they are vectorized, with their result types."""
+    calls = {builtin(inst.callee): inst.type for inst in kernel.insts() if inst.callee}
+    return {called: type_ for called, type_ in calls.items() if not called.exact}
 
 
 @dataclass(frozen=True)
@@ -82,10 +80,11 @@ def traits(flat: Function, dims: int) -> Traits:
             step = shapes[index][LANES]
             if step == 0:
                 shared[dim] += weights[block] * access.reads
-            elif step != access.size:
+            elif abs(step or 0) != access.size:
                 gathers[dim] += weights[block] * (1 if step else 0.3)
                 terms = shapes.integers.form(index).terms.items()
-                strided[dim] |= any(
+                far = step is None or abs(step) > 8 * access.size
+                strided[dim] |= far and any(
                     f == access.size and shapes.integers.counter(t) for t, f in terms
                 )
     return Traits(

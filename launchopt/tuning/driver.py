@@ -23,7 +23,7 @@ from ..passes.ir.model import Function
 from ..program import Program, Unit
 from ..runtime.stock import build_uncached
 from ..settings import settings
-from .sweep import sweep
+from .sweep import agreeing_forms
 
 _MACRO_ROOM = 256
 _ARITHMETIC = """
@@ -77,18 +77,23 @@ class Driver:
         if target.contraction == "anywhere" and clang.forbids_contraction(text):
             target = replace(target, contraction="expression")
         kernel = load_kernel(self._ir[program.digest], name, target)
-        scalar, vector = set(), set()
-        for called in inexact_calls(kernel):
+        if self.gpu:  # it has no vector units within a thread, so one form of each built-in
+            return kernel, target
+        forms = {}
+        for called, result in inexact_calls(kernel).items():
             key = storage.key("sweep", self.id, called.symbol, *options)
-            # A GPU has no vector units within a thread, so it has one form of each built-in.
-            forms = ["scalar"] if self.gpu else storage.store().get(key)
-            if forms is None:
-                storage.store().put(key, forms := sweep(self, called, options))
-            if not forms:
+            if (found := storage.store().get(key)) is None:
+                found = agreeing_forms(self, called, result, target, options)
+                storage.store().put(key, found)
+            if not found.keys() & {"scalar", "vector"}:
                 raise Declined(f"this driver's {called.name} gives other bits in any other launch")
-            scalar |= {called.symbol} if "scalar" in forms else set()
-            vector |= {called.symbol} if "vector" in forms else set()
-        return kernel, replace(target, scalar_math=frozenset(scalar), vector_math=frozenset(vector))
+            forms[called.symbol] = found
+        return kernel, replace(
+            target,
+            scalar_math=frozenset(name for name, found in forms.items() if "scalar" in found),
+            vector_math=frozenset(name for name, found in forms.items() if "vector" in found),
+            routines={name: found["routine"] for name, found in forms.items() if "routine" in found},
+        )
 
     def _macros(self, unit: Unit, options: Sequence[str]) -> dict[str, str | None]:
         key, names = storage.key("macros", self.id, *options), clang.macros_to_ask(unit)

@@ -3,107 +3,127 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyopencl as cl
 
+from ..compiler import routines
+from ..compiler.c_calls import routine_name
+from ..compiler.c_helpers import Helpers
+from ..compiler.c_types import c_type
+from ..compiler.emit import define_routine, program_text
+from ..passes.errors import Declined
+from ..passes.facts import ROUTINE_SLOT, Target
 from ..passes.ir.builtins import Builtin
+from ..passes.ir.types import Type, integer
 
 if TYPE_CHECKING:
     from .driver import Driver
 
 _INPUTS = 1 << 26
 _CHUNK = 1 << 20
-_WIDTHS = (16, 8)
-_BITS = {"half": "ushort", "float": "uint", "double": "ulong"}
-
-# Half of the inputs run through every exponent in order. The rest put unlike neighbours in one
-# vector: some of any size, some near one, where most work is done, and some special.
-_SOURCE = """
-#ifdef cl_khr_fp16
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable
-#endif
-ulong lo_mix(ulong x) {{
-    x = (x ^ x >> 31) * 0x9e3779b97f4a7c15ul;
-    x = (x ^ x >> 29) * 0xd1342543de82ef95ul;
-    return x ^ x >> 32;
-}}
-ulong lo_bits(ulong i, int operand, int exponent) {{
-    ulong noise = lo_mix(i * 4 + operand + 1), sign = noise & 1ul << 63;
-    if (i >> 25) return operand ? noise : i << 39 | noise >> 25;
-    if (noise % 61 == 0) return sign | (noise & 256 ? (1ul << exponent) - 1 << 63 - exponent : 0);
-    if (i >> 23 == 0) return noise;
-    ulong near_one = (1ul << exponent - 1) - 9 + (noise & 15);
-    return sign | near_one << 63 - exponent | noise << 1 >> exponent + 1;
-}}
-kernel void fill({pointers}, uint start) {{
-    size_t i = get_global_id(0);
-    {fills}
-}}
-kernel void scalar({pointers}, global {result} *out) {{
-    size_t i = get_global_id(0);
-    out[i] = {scalar};
-}}
-kernel void compare(global {result} *a, global {result} *b, global int *differs) {{
-    size_t i = get_global_id(0);
-    if (as_{bits}(a[i]) != as_{bits}(b[i]) && (a[i] == a[i] || b[i] == b[i])) *differs = 1;
-}}
-"""
-_ALONE = """
-kernel __attribute__((vec_type_hint(float16))) void width{width}({pointers}, global {result} *out) {{
-    for (size_t i = get_global_id(0) * {count}, end = i + {count}; i < end; i++) {statement};
-}}
-"""
-_SPAN = 1024
+_SPAN = 1024  # inputs for each work-item of the forms that run alone in their group
+_FLOATS = {"half": ("ushort", 5, 16), "float": ("uint", 8, 32), "double": ("ulong", 11, 64)}
 
 
-def sweep(driver: Driver, called: Builtin, options: Sequence[str]) -> list[str]:
-    """Returns "scalar" if a lone scalar call agrees throughout, and "vector" if vectors do."""
-    program, queue = driver.build(_source(called), options), driver.queue
-    fill, stock, compare = program.fill, program.scalar, program.compare
-    *inputs, expected, found = (
-        cl.Buffer(driver.context, 0, 8 * _CHUNK) for _ in range(len(called.params) + 2)
-    )
-    forms = {
-        "scalar": [program.width1],
-        "vector": [cl.Kernel(program, f"width{n}") for n in _WIDTHS],
-    }
-    differs = np.zeros(1, np.int32)
-    for start in range(0, _INPUTS, _CHUNK):
-        fill(queue, (_CHUNK,), (64,), *inputs, np.uint32(start))
-        stock(queue, (_CHUNK,), (64,), *inputs, expected)
-        for form, kernels in list(forms.items()):
-            flag = driver.upload(np.zeros(1, np.int32))
-            for kernel in kernels:
-                kernel(queue, (_CHUNK // _SPAN,), (1,), *inputs, found)
-                compare(queue, (_CHUNK,), (64,), expected, found, flag)
-            cl.enqueue_copy(queue, differs, flag)
-            if differs[0]:
-                del forms[form]
-    return list(forms)
+def agreeing_forms(
+    driver: Driver, called: Builtin, result: Type, target: Target, options: Sequence[str]
+) -> dict[str, str]:
+    """Its keys are among "scalar", "vector" and "routine". The last has the routine's IR."""
+    sweep = _Sweep(driver, called, result, options)
+    forms = {"scalar": [sweep.alone(1)]}
+    if called.elementwise and result.count == 1:
+        forms["vector"] = [sweep.alone(16), sweep.alone(8)]
+    agreeing = dict.fromkeys(sweep.run(forms), "")
+    if "scalar" in agreeing and "vector" not in agreeing:
+        with suppress(Declined, RuntimeError, cl.Error):  # the scalar form remains
+            binary = driver.build(routines.wrapper_source(called, result), options).binaries[0]
+            text = routines.read_routine(binary, target)
+            if text and sweep.run({"routine": [sweep.routine(text)]}):
+                agreeing["routine"] = text
+    return agreeing
 
 
-def _source(called: Builtin) -> str:
-    pointers = ", ".join(f"global {type_} *p{n}" for n, type_ in enumerate(called.params))
-    result = called.params[0]
-    if called.name.startswith("convert_") or called.name == "ilogb":
-        result = (*called.name.split("_"), "int")[1]
-    fills = []
-    for n, type_ in enumerate(called.params):
-        exponent, width = {"half": (5, 16), "float": (8, 32), "double": (11, 64)}.get(type_, (0, 0))
-        value = (
-            f"as_{type_}(({_BITS.get(type_)})(lo_bits(start + i, {n}, {exponent}) >> {64 - width}))"
+class _Sweep:
+    """Each component of each operand, and of the result, has a row of `_CHUNK` cells."""
+
+    def __init__(self, driver: Driver, called: Builtin, result: Type, options: Sequence[str]) -> None:
+        self.driver, self.called, self.result, self.options = driver, called, result, options
+        self.helpers = Helpers()
+        self.operands = list(map(routines.components, called.params))
+        self.inputs = [scalar for scalar, count in self.operands for _ in range(count)]
+        self.rows = [f"((global {scalar}*)(in + {row * 8 * _CHUNK}))" for row, scalar in enumerate(self.inputs)]
+        self.unit = c_type(result.scalar)
+
+    def _call(self, width: int) -> str:
+        """A statement for the inputs from `i` on."""
+        called, rows = self.called.with_width(width) if width > 1 else self.called, iter(self.rows)
+        if width > 1:
+            args = ", ".join(f"vload{width}(0, {row} + i)" for row in rows)
+            return f"vstore{width}(as_{self.unit}{width}({self.helpers.spelling(called)}({args})), 0, out + i);"
+        pairs = zip(called.params, self.operands, strict=True)
+        args = ", ".join(f"({name})({', '.join(f'{next(rows)}[i]' for _ in range(n))})" for name, (_, n) in pairs)
+        name, count = c_type(self.result), self.result.count
+        stores = (f"out[{n * _CHUNK} + i] = r{f'.s{n:x}' * (count > 1)};" for n in range(count))
+        return f"{name} r = as_{name}({self.helpers.spelling(called)}({args})); {' '.join(stores)}"
+
+    def _kernel(self, width: int, statement: str) -> str:
+        return (
+            "kernel __attribute__((vec_type_hint(float16))) void NAME(global uchar *in, "
+            f"global {self.unit} *out) {{ for (size_t i = get_global_id(0) * {_SPAN}, "
+            f"end = i + {_SPAN}; i < end; i += {width}) {{ {statement} }} }}"
         )
-        fills.append(f"p{n}[i] = {value if width else '(char)lo_mix(start + i) >> i % 6'};")
 
-    def call(width: int) -> str:
-        args = (f"vload{width}(i, p{n})" if width > 1 else f"p{n}[i]" for n in range(len(fills)))
-        return f"{called.with_width(width).name}({', '.join(args)})"
+    def alone(self, width: int) -> str:
+        return self._kernel(width, self._call(width))
 
-    fields = {"pointers": pointers, "result": result, "bits": _BITS.get(result, result)}
-    source = _SOURCE.format(fills=" ".join(fills), scalar=call(1), **fields)
-    for width in (1, *_WIDTHS):
-        statement = f"vstore{width}({call(width)}, i, out)" if width > 1 else f"out[i] = {call(1)}"
-        source += _ALONE.format(width=width, count=_SPAN // width, statement=statement, **fields)
-    return source
+    def routine(self, text: str) -> str:
+        def slot(number: int, scalar: str) -> str:
+            return f"*({scalar}16*)(array + {number * ROUTINE_SLOT})"
+
+        first, count = len(self.rows), self.result.count
+        lines = [f"uchar array[{(first + count) * ROUTINE_SLOT}] __attribute__((aligned(128)));"]
+        lines += (f"{slot(n, self.inputs[n])} = vload16(0, {row} + i);" for n, row in enumerate(self.rows))
+        lines.append(f"{routine_name('swept')}(array);")
+        lines += (f"vstore16({slot(first + n, self.unit)}, 0, out + {n * _CHUNK} + i);" for n in range(count))
+        definition = define_routine(routines.merge_routine(text, 16), "swept", self.helpers)
+        return definition + self._kernel(16, " ".join(lines))
+
+    def _fill(self, row: int, scalar: str) -> str:
+        if scalar not in _FLOATS:
+            return f"{self.rows[row]}[i] = (char)lo_mix(start + i) >> i % 6;"
+        bits, exponent, width = _FLOATS[scalar]
+        return f"{self.rows[row]}[i] = as_{scalar}(({bits})(lo_bits(start + i, {row}, {exponent}) >> {64 - width}));"
+
+    def run(self, forms: dict[str, list[str]]) -> list[str]:
+        driver, queue, start = self.driver, self.driver.queue, "size_t i = get_global_id(0);"
+        fills = " ".join(map(self._fill, range(len(self.rows)), self.inputs))
+        parts = [
+            Path(__file__).with_name("sweep.cl").read_text(),
+            f"LO_COMPARE({self.unit}, {c_type(integer(self.result.scalar.bits))})",
+            f"kernel void fill(global uchar *in, uint start) {{ {start} {fills} }}",
+            f"kernel void stock(global uchar *in, global {self.unit} *out) {{ {start} {self._call(1)} }}",
+            *(text.replace("NAME", f"{form}{n}") for form, texts in forms.items() for n, text in enumerate(texts)),
+        ]
+        program = driver.build(program_text(self.helpers, parts), self.options)
+        kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
+        inputs = cl.Buffer(driver.context, 0, 8 * _CHUNK * len(self.rows))
+        expected, found = (cl.Buffer(driver.context, 0, 8 * _CHUNK * self.result.count) for _ in range(2))
+        agreeing, differs = list(forms), np.zeros(1, np.int32)
+        for first in range(0, _INPUTS, _CHUNK):
+            if not agreeing:
+                break
+            kernels["fill"](queue, (_CHUNK,), (64,), inputs, np.uint32(first))
+            kernels["stock"](queue, (_CHUNK,), (64,), inputs, expected)
+            for form in list(agreeing):
+                flag = driver.upload(np.zeros(1, np.int32))
+                for n in range(len(forms[form])):
+                    kernels[f"{form}{n}"](queue, (_CHUNK // _SPAN,), (1,), inputs, found)
+                    kernels["compare"](queue, (_CHUNK * self.result.count,), (64,), expected, found, flag)
+                cl.enqueue_copy(queue, differs, flag)
+                if differs[0]:
+                    agreeing.remove(form)
+        return agreeing

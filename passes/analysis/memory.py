@@ -57,7 +57,7 @@ def is_known(root: Value) -> bool:
 
 def may_alias(left: Value, right: Value) -> bool:
     """Whether two bases, as `addresses.flatten` leaves them, can share bytes."""
-    if left is right or not (is_known(left) and is_known(right)):
+    if left is right:
         return True
     if not (isinstance(left, Param) and isinstance(right, Param)):
         return False

@@ -9,12 +9,14 @@ from functools import cache
 
 from ..errors import Declined
 from .model import Inst
+from .types import LOCAL, PRIVATE
 
 _SCALARS = {
     **dict(zip("vbcahst", "void bool char char uchar short ushort".split(), strict=True)),
     **dict(zip("ijlmfd", "int uint long ulong float double".split(), strict=True)),
     "Dh": "half",
 }
+ROUTINE = "routine:"  # starts the callee that runs a built-in for all lanes, on an array
 SPACES = ("__private", "__global", "__constant", "__local", "")
 
 # Each component of the result depends on the same component of the operands.
@@ -25,7 +27,7 @@ _MATH = frozenset(
     mad maxmag minmag nan nextafter pow pown powr remainder rootn rsqrt sin sinh sinpi sqrt tan tanh
     tanpi tgamma divide recip clamp degrees max min mix radians step smoothstep sign abs abs_diff
     add_sat hadd rhadd clz ctz mad_hi mad_sat mul_hi rotate sub_sat upsample popcount mad24 mul24
-    bitselect""".split()
+    bitselect sincos_0 sincos_1 modf_0 modf_1 fract_0 fract_1""".split()
 )
 _PURE = re.compile(
     r"(fast_)?(cross|dot|distance|length|normalize)$|is[a-z]+$|(signbit|any|all|select|shuffle2?)$"
@@ -127,7 +129,8 @@ def effect(inst: Inst) -> Effect:
     if inst.op == "call":
         return _call_effect(inst.callee)
     if inst.op in ("load", "store"):
-        if "volatile" in inst.flags:
+        # Local memory is shared within a group only, where the analysis of races sees everything.
+        if "volatile" in inst.flags and inst.args[-1].type.space not in (LOCAL, PRIVATE):
             return Effect.ORDERED
         return Effect.READS if inst.op == "load" else Effect.WRITES
     return Effect.NONE
@@ -139,7 +142,7 @@ def _call_effect(callee: str) -> Effect:
     name = called.name
     if name.startswith(("vload", "read_image", "lo.masked.load", "lo.gather")):
         return Effect.READS
-    if _WRITERS.match(name) or name.startswith(("llvm.mem", "lo.masked.store", "lo.scatter")):
+    if _WRITERS.match(name) or name.startswith(("llvm.mem", "lo.masked.store", "lo.scatter", ROUTINE)):
         return Effect.WRITES
     if name.startswith(("llvm.", "lo.")) or name in QUERIES:
         return Effect.NONE

@@ -119,7 +119,7 @@ class _Control:
             axes = values.scrambled(phi)
             type_ = values.widen(phi.type, axes)
             if axes and type_.scalar.kind not in ("int", "float"):
-                raise Declined("its work-items choose between different buffers or images")
+                raise Declined("its work-items choose between different images")
             for copy in values.copies(axes):
                 values.define(phi, copy, b.load(type_, values.slot(("arriving", phi), copy, type_)))
         self.operations.block(block, mask)

@@ -8,8 +8,8 @@ from functools import partial
 from ..addresses import address_of
 from ..analysis.shapes import LANES, UNIFORM, Axes
 from ..errors import Declined
-from ..facts import Target
-from ..ir.builtins import Effect, builtin, effect
+from ..facts import ROUTINE_SLOT, Target
+from ..ir.builtins import ROUTINE, Effect, builtin, effect
 from ..ir.model import DIVISIONS, TRUE, Block, Const, Inst, Value, const, number
 from ..ir.types import I1, I32, VOID, Type, vector
 from .memory import Memory
@@ -57,7 +57,7 @@ class Operations:
         axes = values.scrambled(inst)
         wide = LANES in axes
         if axes and inst.type.kind not in ("int", "float"):
-            raise Declined("its work-items choose between different buffers or images")
+            raise Declined("its work-items choose between different images")
         for copy in values.copies(axes):
             merged = inst.copy(self._operand(inst, i, copy, wide) for i in range(len(inst.args)))
             merged.type = values.widen(inst.type, axes)
@@ -119,6 +119,8 @@ class Operations:
             operands = [self._components(arg, copy, wide) for arg in inst.args]
             needed = TRUE if kind is Effect.NONE else values.needed(mask, axes, copy)
             once = self._each_lane if wide else self._once
+            if wide and builtin(inst.callee).symbol in self.target.routines:
+                once = self._routine
             results = once(inst, operands, needed)
             if inst.type.kind == "vector":
                 self.results[inst, copy] = results
@@ -132,6 +134,16 @@ class Operations:
             return [] if inst.type is VOID else self.b.split(result)
 
         return self.b.choose(needed, call, lambda: [const(t, 0) for t in _result_types(inst)])
+
+    def _routine(self, inst: Inst, operands: list[list[Value]], needed: Value) -> list[Value]:
+        b, inputs = self.b, [part for parts in operands for part in parts]
+        types = [vector(type_, self.values.lanes) for type_ in _result_types(inst)]
+        array = b.alloca(ROUTINE_SLOT * (len(inputs) + len(types)), ROUTINE_SLOT)
+        for slot, value in enumerate(inputs):
+            b.store(value, b.offset(array, slot * ROUTINE_SLOT))
+        b.call(ROUTINE + builtin(inst.callee).symbol, VOID, array)
+        results = enumerate(types, len(inputs))
+        return [b.load(type_, b.offset(array, slot * ROUTINE_SLOT)) for slot, type_ in results]
 
     def _each_lane(self, inst: Inst, operands: list[list[Value]], needed: Value) -> list[Value]:
         b, lanes = self.b, self.values.lanes
