@@ -13,6 +13,7 @@ from pathlib import Path
 from .cache.keys import digest
 
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include)[ \t]*(?:"([^"\r\n]+)"|<([^>\r\n]+)>)', re.M)
+_COMPUTED_INCLUDE = re.compile(r"^([ \t]*#[ \t]*include)[ \t]+[A-Za-z_]\w*", re.M)
 _BOM = "\xef\xbb\xbf"
 
 
@@ -57,12 +58,29 @@ def split_options(options: bytes) -> list[str]:
     return list(lexer)
 
 
+def _find(name: str, beside: list[Path], folders: list[Path]) -> Path | None:
+    def first(candidates: list[Path]) -> Path | None:
+        return next(filter(os.path.isfile, (folder / name for folder in candidates)), None)
+
+    if found := first(beside):
+        return found
+    here, listed = first([Path()]), first(folders)
+    if here and listed and here.read_bytes() != listed.read_bytes():
+        raise ValueError(f"drivers differ on whether {name} is {here} or {listed}")
+    return listed or here
+
+
 def freeze(source: str | bytes, options: Iterable[str], given: Mapping[str, str | bytes]) -> Unit:
-    """Read every header that `source` may include. `given` are headers that are not files."""
-    folders, kept = [Path()], []
+    """Read every header that `source` may include. `given` are headers that are not files.
+
+    Raises ValueError if it cannot be known which files the driver reads.
+    """
+    folders, kept = [], []
     for option in (words := iter(options)):
         if option.startswith("-I"):
             folders.append(Path(option[2:] or next(words, "")))
+        elif option.startswith(("-i", "--include", "@")):
+            raise ValueError(f"{option} may name a file")
         else:
             kept.append(option)
     numbers: dict[Path | str, int] = {}
@@ -71,8 +89,7 @@ def freeze(source: str | bytes, options: Iterable[str], given: Mapping[str, str 
     def rewritten(data: str | bytes, beside: list[Path]) -> str:
         def rename(match: re.Match[str]) -> str:
             name = os.fsdecode((match[2] or match[3]).encode("latin-1"))
-            places = (folder / name for folder in (beside if match[2] else []) + folders)
-            found = name if name in given else next(filter(os.path.isfile, places), None)
+            found = name if name in given else _find(name, beside if match[2] else [], folders)
             if found is None:  # perhaps in a branch that is never compiled
                 return match[0]
             key = found.resolve() if isinstance(found, Path) else found
@@ -86,6 +103,8 @@ def freeze(source: str | bytes, options: Iterable[str], given: Mapping[str, str 
             return f'{match[1]} "{_header_name(numbers[key])}"'
 
         text = (data.encode() if isinstance(data, str) else data).decode("latin-1")
-        return _INCLUDE.sub(rename, text.removeprefix(_BOM))
+        # A macro can name any file, so where such a line is compiled, the kernel is declined.
+        text = _COMPUTED_INCLUDE.sub(r'\1 "a header named by a macro"', text.removeprefix(_BOM))
+        return _INCLUDE.sub(rename, text)
 
     return Unit(rewritten(source, []), tuple(kept), tuple(headers))
