@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import platform
 from dataclasses import dataclass
@@ -39,9 +40,8 @@ def identify(device: cl.Device) -> DeviceId:
 @cache
 def _processor() -> str:
     """A CPU driver compiles for the features of the machine that it finds itself on."""
-    from numpy._core._multiarray_umath import __cpu_features__
-
-    return " ".join([platform.machine(), *(name for name, has in __cpu_features__.items() if has)])
+    features = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
+    return " ".join([platform.machine(), *(name for name, has in features.items() if has)])
 
 
 def alike(wanted: DeviceId) -> list[cl.Device]:

@@ -61,7 +61,9 @@ def drop_unusable() -> int:
     entries = (entry for *_, history in histories() for entry in history.entries)
     used = {entry.variant.binary for entry in entries if entry.variant}
     names = store().keys()
-    stale = [n for n in names if not n.startswith(_environment()) or "/binary/" in n and n not in used]
+    stale = [
+        n for n in names if not n.startswith(_environment()) or ("/binary/" in n and n not in used)
+    ]
     for name in stale:
         store().delete(name)
     return len(stale)

@@ -37,7 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"launchopt: no OpenCL device ({error}); {NO_DRIVER}", file=sys.stderr)
         return 1
     queue = cl.CommandQueue(context)
-    print(f"Searching for variants on {queue.device.name.strip()}, a few seconds each...", flush=True)
+    print(
+        f"Searching for variants on {queue.device.name.strip()}, a few seconds each...", flush=True
+    )
     source = Path(__file__).with_name("demo.cl").read_text()
     program = cl.Program(context, source).build(["-w"])
     scale = 4 if queue.device.type & cl.device_type.GPU else 1
@@ -54,7 +56,14 @@ def run(arguments: argparse.Namespace) -> int:
         same = results[0] == results[1]
         all_same &= same
         outcome = launchopt.report()["kernels"][-1]["reason"] or f"{seconds[0] / seconds[1]:.1f}x"
-        rows.append((name, *(f"{1e3 * s:.3f} ms" for s in seconds), outcome, "identical" if same else "DIFFERENT"))
+        rows.append(
+            (
+                name,
+                *(f"{1e3 * s:.3f} ms" for s in seconds),
+                outcome,
+                "identical" if same else "DIFFERENT",
+            )
+        )
     print(table(("kernel", "stock", "launchopt", "speed-up", "bits"), rows))
     return not all_same
 

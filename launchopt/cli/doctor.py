@@ -38,7 +38,10 @@ def _drivers() -> Iterator[Finding]:
     except cl.Error:
         devices = []
     for device in devices:
-        yield f"device: {device.name.strip()} ({device.platform.name}, {device.driver_version})", None
+        yield (
+            f"device: {device.name.strip()} ({device.platform.name}, {device.driver_version})",
+            None,
+        )
     if not devices:
         yield "no OpenCL device", NO_DRIVER
     elif fallback:
@@ -64,7 +67,10 @@ def _clang() -> Finding:
 def _cache() -> Finding:
     store = storage.store()
     if store.problem:
-        return f"cache: {store.problem}", "set LAUNCHOPT_CACHE_DIR to a folder that only you can write"
+        return (
+            f"cache: {store.problem}",
+            "set LAUNCHOPT_CACHE_DIR to a folder that only you can write",
+        )
     return f"cache: {store.size() / (1 << 20):.1f} MiB in {store.folder}", None
 
 

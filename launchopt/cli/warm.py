@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     ensure_driver()
     budget = settings().budget
     with tempfile.TemporaryDirectory(prefix="launchopt-") as folder:
-        report = settings().report or Path(folder, "report.json")
+        report = Path(folder, "report.json")  # the user's own file may hold an earlier run
         environment = os.environ | {
             "LAUNCHOPT": "1",
             "LAUNCHOPT_MODE": "sync",
@@ -35,9 +35,16 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             status = subprocess.call(arguments.command, env=environment)
         except OSError as error:
-            print(f"launchopt: cannot run {arguments.command[0]}: {error.strerror}", file=sys.stderr)
+            print(
+                f"launchopt: cannot run {arguments.command[0]}: {error.strerror}", file=sys.stderr
+            )
             return 127
         kernels = json.loads(report.read_text())["kernels"] if report.exists() else []
+    if wanted := settings().report:
+        try:
+            wanted.write_text(json.dumps({"kernels": kernels}, indent=2) + "\n")
+        except OSError as error:
+            print(f"launchopt: cannot write LAUNCHOPT_REPORT: {error}", file=sys.stderr)
     rows = [(k["name"], k["launches"], k["reason"] or f"{k['speedup']:.1f}x") for k in kernels]
     nothing = "launchopt: the command launched no kernel from a Python that has launchopt installed"
     print(table(("kernel", "launches", "result"), rows) if rows else nothing, file=sys.stderr)
