@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 class _Switch:
     on = False
+    late = False  # pyopencl came first, so the program may hold its stock classes
 
 
 switch = _Switch()
@@ -47,6 +48,7 @@ class _Watcher:
 
 def watch_for_pyopencl() -> None:
     if "pyopencl" in sys.modules:
+        switch.late = True
         _install()
     else:
         sys.meta_path.insert(0, _Watcher())

@@ -41,8 +41,12 @@ class State:
 
 
 def state_of(kernel: Any) -> State:
-    state: State = vars(kernel).setdefault("_launchopt", State())
+    state: State = vars(kernel).get("_launchopt") or vars(kernel).setdefault("_launchopt", State())
     return state
+
+
+def scalars_of(values: Values) -> dict[int, bytes]:
+    return {index: value for index, value in values.items() if type(value) is bytes}
 
 
 def _copy(value: Any) -> Any:
@@ -61,6 +65,12 @@ def _copy(value: Any) -> Any:
         return _join((value,))
     except (TypeError, BufferError):
         return None
+
+
+def _forget(values: Values, indices: tuple[Any, ...]) -> None:
+    """After a failure, it is not known which of them the driver took."""
+    for index in indices:
+        values.pop(index, None)
 
 
 def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
@@ -83,14 +93,16 @@ def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
                 set_arg(kernel, index, value)
                 values[index] = _copy(value)
         return
-    except Exception:
-        values.pop(index, None)
+    except BaseException as error:
+        _forget(values, items[::2])
+        if not isinstance(error, Exception):
+            raise
     set_many(kernel, items)  # raises stock's own error
 
 
 def _set_bytes(kernel: Any, items: tuple[Any, ...]) -> None:
     values = state_of(kernel).values
-    values.update(dict.fromkeys(items[::2]))
+    _forget(values, items[::2])
     set_many_bytes(kernel, items)
     values.update(zip(items[::2], map(_copy, items[1::2]), strict=True))
 
@@ -106,7 +118,7 @@ def _set_packed(kernel: Any, items: tuple[Any, ...]) -> None:
         for index in triples:
             values[index] = pack(next(triples), next(triples))
     except BaseException as error:
-        values.update(dict.fromkeys(items[::3]))
+        _forget(values, items[::3])
         if not isinstance(error, PackError | OverflowError):  # C converts what `pack` refuses
             raise
 
@@ -131,11 +143,18 @@ def install() -> None:
         setattr(kernel, name, _setting_one(getattr(kernel, name), name.endswith("null")))
     for operands, setter in (("any", _set_any), ("bytes", _set_bytes), ("packed", _set_packed)):
         setattr(kernel, str(stock.SETTERS[operands]), setter)
-    handle = kernel.int_ptr.fget
+    handle, clone = kernel.int_ptr.fget, kernel.clone
 
     def int_ptr(self: cl.Kernel) -> int:
         state = state_of(self)
         state.exposed, state.router = True, None
         return int(handle(self))
 
+    def clone_with_arguments(self: cl.Kernel) -> cl.Kernel:
+        copy: cl.Kernel = clone(self)
+        if not (state := state_of(self)).exposed:
+            state_of(copy).values = dict(state.values)
+        return copy
+
+    kernel.clone = clone_with_arguments
     kernel.int_ptr = property(int_ptr, doc=kernel.int_ptr.__doc__)

@@ -6,7 +6,7 @@ lives exactly as long as they do.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any
 
@@ -38,7 +38,7 @@ def _note(target: cl.Program, program: Program | None) -> None:
 
 def _freeze(target: cl.Program, options: Any, headers: Any) -> Program | None:
     source = stock.source_of(target)
-    if not source:
+    if not source or not isinstance(headers, Sequence | None):  # pyopencl must get all of them
         return None
     try:
         given = {name: stock.source_of(header) for name, header in headers or ()}
@@ -52,7 +52,7 @@ def _freeze(target: cl.Program, options: Any, headers: Any) -> Program | None:
 def _noting(method: Callable[..., cl.Program], takes_headers: bool) -> Callable[..., cl.Program]:
     @wraps(method)
     def noting(self: cl.Program, options: Any = None, *args: Any, **kwargs: Any) -> cl.Program:
-        if not isinstance(options, str | None):
+        if isinstance(options, Iterator):
             options = list(options)
         headers = (args[1] if len(args) > 1 else kwargs.get("headers")) if takes_headers else None
         program = _freeze(self, options, headers)
@@ -65,7 +65,8 @@ def _noting(method: Callable[..., cl.Program], takes_headers: bool) -> Callable[
 
 
 def install() -> None:
-    link, all_kernels, clone = cl.link_program, cl.Program.all_kernels, cl.Kernel.clone
+    link: Any = cl.link_program
+    all_kernels, clone = cl.Program.all_kernels, cl.Kernel.clone
 
     @wraps(link)
     def link_program(

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import time
 import weakref
+from collections.abc import Sequence
 
 import pyopencl as cl
 
-_made: weakref.WeakSet[cl.Event] = weakref.WeakSet()
+from .._activation import switch
+
+# Native code can make user events unseen, and so can a class imported before the hooks.
+_PATIENCE, _LATE_PATIENCE = 60.0, 3.0
+_made: weakref.WeakValueDictionary[int, cl.Event] = weakref.WeakValueDictionary()
+_stalled: list[cl.Event] = []
 
 
 class UserEvent(cl.UserEvent):
@@ -14,7 +21,7 @@ class UserEvent(cl.UserEvent):
 
     def __init__(self, context: cl.Context) -> None:
         super().__init__(context)
-        _made.add(self)
+        _made[id(self)] = self
 
 
 def is_pending(event: cl.Event) -> bool:
@@ -22,7 +29,21 @@ def is_pending(event: cl.Event) -> bool:
 
 
 def gate_is_open() -> bool:
-    return not any(map(is_pending, list(_made)))
+    _stalled[:] = filter(is_pending, _stalled)
+    made = (reference() for reference in _made.valuerefs())
+    return not _stalled and not any(event is not None and is_pending(event) for event in made)
+
+
+def finish(events: Sequence[cl.Event]) -> bool:
+    """Wait for `events`, unless they may be behind a user event. Returns whether they ended."""
+    deadline = time.monotonic() + (_LATE_PATIENCE if switch.late else _PATIENCE)
+    while any(map(is_pending, events)):
+        if not gate_is_open():
+            return False
+        if time.monotonic() > deadline:
+            _stalled.extend(events)
+        time.sleep(0.001)
+    return True
 
 
 def install() -> None:

@@ -15,8 +15,8 @@ from ..history import Entry, History, Signature
 from ..passes.facts import Facts, Pointer
 from ..program import Program
 from ..recording import Geometry
+from ..settings import settings
 from . import policy
-from .arguments import Values
 from .report import Tally, tally_for
 
 if TYPE_CHECKING:
@@ -32,13 +32,14 @@ class Family:
         self.program, self.name, self.device = program, name, device
         self.key = storage.key("kernel", device, program.digest, name)
         self.tally: Tally = tally_for(self.key, name)
-        self.routers: weakref.WeakSet[Router] = weakref.WeakSet()
+        self.routers: weakref.WeakValueDictionary[int, Router] = weakref.WeakValueDictionary()
         self.changing: set[Slot] = set()
         self._seen: dict[Slot, set[object]] = defaultdict(set)
         self.refused: dict[Signature, str] = {}  # for this process only
         self.searches = 0
         self.early_recordings = 0
         self.wanted = False  # the next launch that can be improved is to be recorded
+        self.missed = False  # an early recording was not kept, so `wait` asks for another
         self.unsaved = policy.Account()
         self.adopt(storage.load_history(self.key))
 
@@ -56,11 +57,23 @@ class Family:
         self.reroute()
 
     def reroute(self) -> None:
-        for router in list(self.routers):
-            router.reset()
+        for reference in self.routers.valuerefs():  # a copy, since other threads add to them
+            if router := reference():
+                router.reset()
+
+    def refuse(self, signature: Signature, reason: str) -> None:
+        self.refused[signature] = self.tally.reason = reason
+        self.reroute()
+
+    def forget_binary(self, key: str) -> None:
+        """So that its signature is searched again."""
+        self.save(lambda history: history.without_binary(key))
 
     def save(self, change: Callable[[History], History] = lambda history: history) -> None:
         """Apply `change` to the stored history, which other processes may have added to."""
+        if settings().mode == "cached":
+            self.adopt(change(self.history))
+            return
         new, self.unsaved = self.unsaved, policy.Account()
 
         def changed(old: History) -> History:
@@ -73,15 +86,13 @@ class Family:
             )
         )
 
-    def bound_indices(self, values: Values) -> list[int]:
+    def bound_indices(self, scalars: dict[int, bytes]) -> list[int]:
         """The scalars that a signature holds. Until the kernel is analysed, any may matter."""
-        if self.history.parameters is None:
-            indices = sorted(
-                i for i, value in values.items() if type(value) is bytes and len(value) <= 8
-            )
+        if (parameters := self.history.parameters) is None:
+            indices = sorted(index for index, value in scalars.items() if len(value) <= 8)
         else:
-            indices = [i for i, parameter in enumerate(self.history.parameters) if parameter.binds]
-        return [index for index in indices if index not in self.changing]
+            indices = [index for index, parameter in enumerate(parameters) if parameter.binds]
+        return [index for index in indices if index in scalars and index not in self.changing]
 
     def observe(self, geometry: Geometry, scalars: dict[int, bytes]) -> None:
         """Stop binding whatever has now taken more than a few values."""
@@ -105,7 +116,13 @@ class Family:
         )
         sizes, offset = steady("size", geometry.global_size), steady("offset", geometry.offset)
         facts = Facts(sizes, geometry.local_size, offset, bound, pointers)
-        return Signature(facts, prod(geometry.global_size).bit_length() // 2)
+        return Signature(facts, _scale(geometry))
+
+    def may_serve(self, geometry: Geometry, scalars: dict[int, bytes]) -> bool:
+        """Whether a variant admits these launches, if their buffers lie as it expects."""
+        scale = _scale(geometry)
+        signatures = (entry.signature for entry in self.history.entries if entry.variant)
+        return any(s.admits(Signature(s.facts, scale), geometry, scalars) for s in signatures)
 
     def best_entry(
         self, signature: Signature, geometry: Geometry, scalars: dict[int, bytes]
@@ -123,13 +140,16 @@ class Family:
             return own if own in usable else replace(own, variant=None)
         return max(usable, key=lambda entry: entry.variant.speedup if entry.variant else 0)
 
-    def may_search(self, signature: Signature, blocking: bool) -> bool:
-        return (
-            self.history.declined is None
-            and signature not in self.refused
-            and self.searches < policy.MOST_SEARCHES
-            and policy.remaining(self.history.entry(signature), blocking) > 0
-        )
+    def search_seconds(self, signature: Signature, blocking: bool) -> float:
+        """How long `signature` may still be searched."""
+        spent = self.searches >= policy.MOST_SEARCHES
+        if self.history.declined or signature in self.refused or spent:
+            return 0.0
+        return policy.remaining(self.history.entry(signature), self.account, blocking)
+
+
+def _scale(geometry: Geometry) -> int:
+    return prod(geometry.global_size).bit_length() // 2
 
 
 def family_of(program: Program, name: str, device: DeviceId) -> Family:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import atexit
+import os
 import sys
 
 from ..settings import log
 
 _WORKER = ["-P", "-m", "launchopt.tuning.worker"]  # which wants pyopencl as it is
+_WORTH_SAVING = 0.05  # seconds of kernel time
 _installed = False
 
 
@@ -23,10 +25,23 @@ def install() -> None:
         return
     import pyopencl as cl
 
-    from . import arguments, builds, dispatch, events, service
+    from . import arguments, builds, dispatch, events
 
     builds.install()
     arguments.install()
     events.install()
     cl.enqueue_nd_range_kernel = stock.core.enqueue_nd_range_kernel = dispatch.enqueue
-    atexit.register(service.shut_down)
+    atexit.register(_shut_down)
+
+
+def _shut_down() -> None:
+    from . import monitor, report, service
+    from .family import families
+
+    monitor.stop()
+    service.stop()
+    for family in list(families.values()):
+        if family.unsaved.cost > _WORTH_SAVING:
+            family.save()
+    if report.tallies or os.environ.get("LAUNCHOPT_REPORT"):
+        report.write()

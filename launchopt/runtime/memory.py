@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
@@ -13,7 +13,7 @@ from .stock import memory_info
 _HOST = -1
 _PARENT, _OFFSET = cl.mem_info.ASSOCIATED_MEMOBJECT, cl.mem_info.OFFSET
 _SIZE, _FLAGS, _BORROWED = cl.mem_info.SIZE, cl.mem_info.FLAGS, cl.mem_flags.USE_HOST_PTR
-from_handle = cl.MemoryObject.from_int_ptr
+from_handle: Any = cl.MemoryObject.from_int_ptr
 
 
 class Extent(NamedTuple):

@@ -17,9 +17,11 @@ from .events import is_pending
 from .router import Route
 
 _INTERVAL, _IDLE_INTERVAL = 0.02, 0.2
+_RELOOK = 1.0  # seconds between looks at a kernel whose launches are no longer told apart
 running: dict[Route, cl.Event] = {}
 _thread: threading.Thread | None = None
 _stop = threading.Event()
+_inherited: list[cl.Event] = []
 
 
 def start() -> None:
@@ -51,24 +53,27 @@ def _watch() -> None:
 
 
 def _charge(route: Route, seconds: float) -> None:
-    family, site = route.router and route.router.family, route.site
-    if family is None:
+    router, site = route.router, route.site
+    if router is None or (family := router.family) is None:
         return
     speedup = site.launcher.variant.speedup if site and site.launcher else 1.0
     for account in (family.unsaved, policy.process):
         account.cost += seconds
         account.saved += seconds * (speedup - 1)
-    if (
-        settings().mode == "background"
-        and (site is None or site.searchable)
-        and policy.allowance(family.account)
-    ):
+    if settings().mode != "background" or not policy.allowance(family.account):
+        return
+    if route.geometry is None:
+        if time.monotonic() > router.table.made + _RELOOK:
+            router.reset()
+    elif site is None or site.searchable:
         route.wanted = route.attentive = family.wanted = True
 
 
 def _forget() -> None:
     global _thread, _stop
     _thread, _stop = None, threading.Event()
+    _inherited.extend(running.values())  # the driver's threads are gone, so these are left alone
+    running.clear()
 
 
 if hasattr(os, "register_at_fork"):

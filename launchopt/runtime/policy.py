@@ -17,6 +17,7 @@ _ADVANCE = 3.0  # seconds lent to a process for its first guesses, which usually
 _ADVANCE_AFTER = 2.0  # seconds of kernel time
 _LEAST_COST = 0.25
 _LEAST_SLICE = 1.0
+_SHARE_FOR_RETIMING = 0.01
 
 
 @dataclass
@@ -47,12 +48,15 @@ def blocking_budget(launch_seconds: float) -> float:
     return min(DEFAULT_BUDGET, max(_BLOCKING_BUDGET, 4000 * launch_seconds))
 
 
-def remaining(entry: Entry, blocking: bool) -> float:
+def remaining(entry: Entry, kernel: Account, blocking: bool) -> float:
     """Seconds that the search of one signature has left."""
     budget = settings().budget
     if budget is None:
         budget = blocking_budget(entry.seconds) if blocking and entry.seconds else DEFAULT_BUDGET
-    if entry.contended:  # its timings are taken again: once if someone waits, else as credit allows
-        return max(0.0, 2 * budget - entry.spent) if blocking else budget
+    if entry.contended and blocking:  # someone waits, so the timings can be taken again, once
+        return max(0.0, 2 * budget - entry.spent)
+    # Background timings are always contended. Taking them again must not go on and on.
+    if entry.contended and entry.spent < _SHARE_FOR_RETIMING * kernel.cost:
+        return budget
     left = 0.0 if entry.finished else budget - entry.spent
     return left if left > 0.2 * budget else 0.0

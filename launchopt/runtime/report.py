@@ -51,8 +51,10 @@ def report() -> dict[str, Any]:
 
 
 def write() -> None:
-    if (path := settings().report) and os.getpid() == _PROCESS:
+    path, found = settings().report, report()
+    # Helper processes inherit the variable, and must not wipe out the report of the real work.
+    if path and os.getpid() == _PROCESS and (found["kernels"] or not os.path.exists(path)):
         try:
-            path.write_text(json.dumps(report(), indent=2) + "\n")
+            path.write_text(json.dumps(found, indent=2) + "\n")
         except OSError as error:
             log.warning("launchopt: cannot write LAUNCHOPT_REPORT: %s", error)

@@ -3,35 +3,28 @@
 from __future__ import annotations
 
 import operator
-import weakref
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
 from .. import storage
-from ..devices import identify
 from ..history import Signature, Variant
 from ..passes.facts import Pointer
 from ..recording import Geometry
 from ..settings import log, settings
 from . import memory, policy, stock
-from .arguments import Values, state_of
-from .builds import program_of
-from .family import Family, family_of
+from .arguments import Values, scalars_of
+from .family import Family
 from .launcher import Launcher
-from .report import Tally, tally_for
+from .report import Tally
 
 _MOST_ROUTES = 2048
-_routers: weakref.WeakValueDictionary[object, Router] = weakref.WeakValueDictionary()
-# Kept for programs that are dropped and built again. They keep their context alive.
-_recent: deque[Router] = deque(maxlen=512)
+_MOST_IDLE_ROUTES = 64  # while there is no variant, telling more of them apart gains nothing
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """A route whose buffers lie in one particular way."""
 
     pointers: tuple[Pointer, ...]
@@ -41,16 +34,38 @@ class Site:
 
 
 class Route:
-    """Launches with one NDRange and the same scalars, as far as those are bound."""
+    """Launches with one NDRange and the same `scalars`. Without a geometry, any launches."""
 
     def __init__(
-        self, tally: Tally, router: Router | None = None, geometry: Geometry | None = None
+        self,
+        tally: Tally,
+        router: Router | None = None,
+        geometry: Geometry | None = None,
+        scalars: dict[int, bytes] | None = None,
     ) -> None:
         self.tally, self.router, self.geometry = tally, router, geometry
+        self.scalars = scalars or {}
         self.attentive = False  # whether a launch needs more than counting
-        self.wanted = False
+        self.promising = False  # whether some layout of its buffers may have a variant
+        self.wanted = False  # its next launch is to be recorded and searched
         self.site: Site | None = None  # the latest one
         self.sites: dict[object, Site] = {}
+
+    def relax(self) -> None:
+        if self.wanted and self.router and self.router.family:
+            self.router.family.wanted = False
+        self.wanted, self.attentive = False, self.promising
+
+
+class Table:
+    """Routes, with the way that their keys are made. Other threads replace the two as one."""
+
+    def __init__(self, indices: Sequence[int], only: Route | None = None) -> None:
+        self.indices = indices
+        self.scalars: Callable[[Values], object] = operator.itemgetter(*indices) if indices else len
+        self.routes: dict[object, Route] = {}
+        self.only = only  # stands for every launch, which spares making a key
+        self.made = time.monotonic()
 
 
 class Router:
@@ -59,108 +74,91 @@ class Router:
     ) -> None:
         self.tally, self.family, self.device = tally, family, device
         self.context, self.count = kernel.context, kernel.num_args
-        self.idle = Route(tally)
+        self._idle = Route(tally)
+        self._scalars: dict[int, bytes] | None = None  # of the first launch
         self._launchers: dict[str, Launcher | None] = {}
         self.reset()
 
     def reset(self) -> None:
-        self.routes: dict[object, Route] = {}
-        self.scalars: Callable[[Values], object] = len
-        self._indices: list[int] | None = None
+        family = self.family
+        cached = settings().mode == "cached"
+        if family is None or family.history.declined or (cached and not family.has_variants):
+            self.table = Table((), self._idle)
+        else:
+            self.table = Table(family.bound_indices(self._scalars or {}))
 
     def route(self, sizes: tuple[Any, ...], values: Values) -> Route:
-        family = self.family
-        if family is None or family.history.declined or len(values) != self.count:
-            return self.idle
-        if (indices := self._indices) is None:
-            self._indices = indices = family.bound_indices(values)
-            self.routes, self.scalars = {}, operator.itemgetter(*indices) if indices else len
-        routes, key = self.routes, (*map(_hashable, sizes), self.scalars(values))
-        if key in routes:
-            return routes[key]
-        if (geometry := Geometry.parse(*sizes)) is None:
-            return self.idle
-        family.observe(geometry, {index: values[index] for index in indices})
-        if len(routes) >= _MOST_ROUTES:
-            routes.clear()
-        route = routes[key] = Route(self.tally, self, geometry)
-        mode = settings().mode
+        if self._scalars is None and len(values) == self.count:
+            self._scalars = scalars_of(values)
+            self.reset()
+        family, table = self.family, self.table
+        # An iterator would be used up before pyopencl saw it.
+        plain = all(each is None or hasattr(each, "__len__") for each in sizes[:3])
+        if table.only or family is None or not plain or len(values) != self.count:
+            return table.only or self._idle
+        key = (*map(_hashable, sizes), table.scalars(values))
+        if route := table.routes.get(key):
+            return route
+        if len(table.routes) >= _MOST_ROUTES:
+            table.routes.clear()
+        geometry, scalars = Geometry.parse(*sizes), {i: values[i] for i in table.indices}
+        known = all(type(value) is bytes for value in scalars.values())
+        route = self._new_route(family, geometry, scalars) if geometry and known else self._idle
+        table.routes[key] = route
+        idle = not (family.has_variants or family.wanted or settings().mode == "sync")
+        if idle and len(table.routes) > _MOST_IDLE_ROUTES:
+            table.only = Route(self.tally, self)
+        return route
+
+    def _new_route(self, family: Family, geometry: Geometry, scalars: dict[int, bytes]) -> Route:
+        family.observe(geometry, scalars)
+        route, mode = Route(self.tally, self, geometry, scalars), settings().mode
+        route.promising = mode == "sync" or family.may_serve(geometry, scalars)
         route.wanted = mode == "background" and (
             family.wanted or policy.allowance(family.account) > 0
         )
         early = mode == "background" and family.early_recordings < policy.FEW_VALUES
-        route.attentive = family.has_variants or route.wanted or early or mode == "sync"
+        route.attentive = route.promising or route.wanted or early
         return route
 
     def site(self, route: Route, values: Values) -> Site:
         handles = {index: value for index, value in values.items() if type(value) is int}
         key = memory.layout(handles)
         if (site := route.sites.get(key)) is None:
-            assert self.family and route.geometry
-            family, scalars = self.family, scalars_of(values)
-            pointers = memory.pointer_facts({i: memory.extent(h) for i, h in handles.items()})
-            signature = family.signature(route.geometry, scalars, pointers)
-            entry = family.best_entry(
-                signature, route.geometry, {i: scalars[i] for i in family.bound_indices(scalars)}
-            )
-            launcher = self._launcher(entry.variant) if entry.variant else None
-            if launcher is None:
-                self.tally.reason = (
-                    family.refused.get(signature) or entry.reason or self.tally.reason
-                )
-            blocking = settings().mode == "sync"
-            site = Site(pointers, signature, launcher, family.may_search(signature, blocking))
-            route.sites[key] = site
+            site = route.sites[key] = self._new_site(route, handles)
         route.site = site
         return site
 
+    def _new_site(self, route: Route, handles: dict[int, int]) -> Site:
+        assert self.family and route.geometry
+        family, mode = self.family, settings().mode
+        pointers = memory.pointer_facts({i: memory.extent(h) for i, h in handles.items()})
+        signature = family.signature(route.geometry, route.scalars, pointers)
+        entry = family.best_entry(signature, route.geometry, route.scalars)
+        launcher = self._launcher(entry.variant) if entry.variant else None
+        if launcher is None:
+            self.tally.reason = family.refused.get(signature) or entry.reason or self.tally.reason
+        searchable = mode != "cached" and family.search_seconds(signature, mode == "sync") > 0
+        return Site(pointers, signature, launcher, searchable)
+
     def _launcher(self, variant: Variant) -> Launcher | None:
         assert self.family
-        if variant.binary not in self._launchers:
-            self._launchers[variant.binary] = None
+        family, key = self.family, variant.binary
+        if key not in self._launchers:
+            if (binary := storage.store().get_bytes(key)) is None:  # evicted or damaged
+                family.forget_binary(key)
+                return None
             try:
-                binary = storage.store().get_bytes(variant.binary)
-                if binary is None:  # evicted or damaged, so it is searched for again
-                    del self._launchers[variant.binary]
-                    self.family.save(lambda history: history.without_binary(variant.binary))
-                    return None
-                options = " ".join(self.family.program.code_options)
+                options = " ".join(family.program.code_options)
                 program = stock.load_binary(self.context, self.device, binary, options)
-                self._launchers[variant.binary] = Launcher(
-                    variant, cl.Kernel(program, self.family.name)
-                )
+                self._launchers[key] = Launcher(variant, cl.Kernel(program, family.name))
             except cl.Error as error:
-                log.info("%s: cannot load its variant: %s", self.family.name, error)
+                log.info("%s: cannot load its variant: %s", family.name, error)
                 self.tally.reason = "the driver refuses its variant"
-        return self._launchers[variant.binary]
-
-
-def scalars_of(values: Values) -> dict[int, bytes]:
-    return {index: value for index, value in values.items() if type(value) is bytes}
+                self._launchers[key] = None
+                family.forget_binary(key)
+        return self._launchers[key]
 
 
 def _hashable(size: Any) -> Any:
-    return size if size is None or isinstance(size, bool | int) else tuple(size)
-
-
-def router_of(kernel: cl.Kernel, queue: cl.CommandQueue) -> Router:
-    state, context = state_of(kernel), kernel.context
-    devices, name, program = context.devices, kernel.function_name, program_of(kernel)
-    device = devices[0] if len(devices) == 1 else queue.device
-    reason = None
-    if state.exposed:
-        reason = "other code holds its handle"
-    elif program is None:
-        reason = "launchopt did not see it built from source"
-    key = reason or (program and program.digest), name, context.int_ptr, device.int_ptr
-    if (router := _routers.get(key)) is None:
-        family = family_of(program, name, identify(device)) if program and not reason else None
-        tally = family.tally if family else tally_for(f"{name}: {reason}", name, reason)
-        router = _routers[key] = Router(tally, family, kernel, device)
-        if family:
-            family.routers.add(router)
-        if _recent and _recent[-1].context != context:
-            _recent.clear()
-        _recent.append(router)
-    state.router = router if len(devices) == 1 else None
-    return router
+    return size if size is None or isinstance(size, int) else tuple(size)

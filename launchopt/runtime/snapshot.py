@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import NDArray
 
 from ..passes.errors import Declined
 from ..recording import Argument
 from .arguments import SamplerHandle, Values
 from .events import is_pending
 from .memory import extent, from_handle, overlapping
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _COPIES = 6  # of its data that a recording and its replay hold, all told
 _SMALL = 16 << 20
@@ -25,11 +26,12 @@ _SHAPES = {
 }
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
+    context: cl.Context
     device: cl.Device
     arguments: tuple[Argument, ...]
     segments: list[cl.Buffer]
+    size: int
     events: list[cl.Event]  # the launch must wait for these
 
     @property
@@ -38,8 +40,8 @@ class Snapshot:
 
     def read(self) -> list[NDArray[np.uint8]]:
         arrays = [np.empty(segment.size, np.uint8) for segment in self.segments]
+        queue = cl.CommandQueue(self.context, self.device)
         for array, segment in zip(arrays, self.segments, strict=True):
-            queue = cl.CommandQueue(segment.context, self.device)
             cl.enqueue_copy(queue, array, segment, wait_for=self.events)
         return arrays
 
@@ -80,7 +82,7 @@ class Layout:
             or not isinstance(image, cl.Image)
         ):
             raise Declined("it takes an image array or an image of a buffer")
-        shape = tuple(map(image.get_image_info, _SHAPES[image.type]))
+        shape: Any = tuple(map(image.get_image_info, _SHAPES[image.type]))
         self.sizes.append(prod(shape) * image.element_size)
         details = image.format.channel_order, image.format.channel_data_type, *shape
         return Argument("image", segment=len(self.sizes) - 1, details=details)
@@ -100,20 +102,20 @@ class Layout:
     def take(self, queue: cl.CommandQueue, wait_for: Any) -> Snapshot:
         segments = [cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, n) for n in self.sizes]
         events = []
-        for index, argument in {
-            self.values[i]: (i, a)
-            for i, a in enumerate(self.arguments)
-            if a.kind in ("buffer", "image")
-        }.values():
+        pairs = ((self.values[index], each) for index, each in enumerate(self.arguments))
+        memories = {handle: each for handle, each in pairs if each.kind in ("buffer", "image")}
+        for handle, argument in memories.items():
             shape = argument.details[2:]
             place: dict[str, Any] = {"dst_offset": argument.start}
             if shape:
                 place = {"offset": 0, "origin": (0,) * len(shape), "region": shape}
-            source: Any = from_handle(self.values[index])
+            source: Any = from_handle(handle)
             events.append(
                 cl.enqueue_copy(
                     queue, segments[argument.segment], source, wait_for=wait_for, **place
                 )
             )
         queue.flush()
-        return Snapshot(self.device, self.arguments, segments, events)
+        return Snapshot(
+            queue.context, self.device, self.arguments, segments, sum(self.sizes), events
+        )

@@ -16,7 +16,7 @@ set_bytes = _Kernel._set_arg_buf
 set_many = _Kernel._set_arg_multi
 set_many_bytes = _Kernel._set_arg_buf_multi
 set_many_packed = _Kernel._set_arg_buf_pack_multi
-memory_info = cl.MemoryObjectHolder.get_info
+memory_info: Any = cl.MemoryObjectHolder.get_info
 _process_options = _Program._process_build_options
 
 # The methods of Kernel that change its arguments, by what their operands are.

@@ -40,6 +40,8 @@ def _take_turn(name: str, timeout: float) -> BaseFileLock | None:
             lock.acquire(timeout)
     except Timeout:
         return None
+    except OSError as error:  # timings may be contended, which the search notices
+        log.info("searching without a lock: %s", error)
     return lock
 
 
