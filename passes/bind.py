@@ -14,7 +14,7 @@ from .ir.builder import Builder
 from .ir.builtins import QUERIES, Effect, builtin, effect
 from .ir.model import Function, Inst, Param, Value, const, number
 from .ir.rewrite import rewrite
-from .ir.types import I32, I64, LOCAL
+from .ir.types import I32, I64, LOCAL, PRIVATE
 
 _LOCAL_ALIGN = 16
 
@@ -23,7 +23,9 @@ def bind(function: Function, facts: Facts) -> None:
     grouped = cooperative(function)
     for index, param in enumerate(function.params):
         param.name, param.noalias = f"a{index}", False
-    for local in (each for each in (*function.params, *function.globals()) if each.type.space == LOCAL):
+    for local in (
+        each for each in (*function.params, *function.globals()) if each.type.space == LOCAL
+    ):
         local.align = max(local.align, _LOCAL_ALIGN)  # the variant declares them, so it chooses
     replaced: dict[Value, Value] = {
         function.params[index]: const(function.params[index].type, value)
@@ -35,6 +37,8 @@ def bind(function: Function, facts: Facts) -> None:
     def visit(b: Builder, inst: Inst) -> Value | None:
         # Real kernels overflow. With known ranges LLVM would exploit that where the driver cannot.
         inst.flags -= {"nsw", "nuw", "nneg", "disjoint"}
+        if inst.op in ("load", "store") and inst.args[-1].type.space == PRIVATE:
+            inst.flags = frozenset()  # `volatile` has done its work: the roundings are fixed
         name = builtin(inst.callee).name
         return geometry.answer(b, name.removeprefix("get_"), inst.args) if name in QUERIES else None
 

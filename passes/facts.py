@@ -85,13 +85,18 @@ class Grid:
     local_size: Triple | None
     serial: Triple = ONES  # tiles that one work-item does in turn
     cooperative: bool = False
+    span: int = 0  # if set, the size of the NDRange that replaces a grid-stride loop's
 
     def box(self, plan: Plan) -> Triple:
         """The work-items that must all choose the same body."""
-        return times(plan.tile, self.serial if self.cooperative and self.serial != ONES else padded(self.local_size))
+        return times(
+            plan.tile,
+            self.serial if self.cooperative and self.serial != ONES else padded(self.local_size),
+        )
 
     def sizes(self, global_size: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
         """The variant's global and local size, for a launch of `global_size`."""
+        global_size = (self.span,) if self.span else global_size
         local = padded(self.local_size)[: len(global_size)]
         columns = zip(global_size, self.covers, local, strict=False)
         rounded = tuple(-(-size // (covers * group)) * group for size, covers, group in columns)
@@ -105,6 +110,7 @@ class Target:
     gpu: bool = False
     contraction: str = "expression"  # where it forms FMAs: "never", "expression" or "anywhere"
     exact_division: bool = True
+    open_images: bool = False  # whether kernels can find an image's pixels
     vector_math: frozenset[str] = frozenset()  # symbols whose vector form gives the stock bits
     scalar_math: frozenset[str] = frozenset()  # the same for the scalar form, at any local size
     # Built-ins whose scalar code is known, so that it can be merged like any other.

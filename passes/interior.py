@@ -70,6 +70,11 @@ class Interior:
             if outcome is None:
                 return None
             return const(I1, outcome) if inst.op == "icmp" else args[not outcome]
+        if inst.callee == "llvm.usub.sat" and (above := self._decide("uge", *args)) is not None:
+            return b.binary("sub", *args) if above else const(inst.type, 0)
+        if inst.callee == "llvm.abs":
+            positive = self._decide("sge", args[0], zero := const(inst.type, 0))
+            return None if positive is None else args[0] if positive else b.binary("sub", zero, args[0])
         period = (number(args[-1]) or 0) + (inst.op == "and")
         if period > 1 and (
             inst.op in ("urem", "srem") or (inst.op == "and" and period.bit_count() == 1)
@@ -87,6 +92,9 @@ class Interior:
 
     def _decide(self, predicate: str, left: Value, right: Value) -> bool | None:
         forms = [self._integers.form(left), self._integers.form(right)]
+        if predicate in ("eq", "ne") and getattr(left, "name", "").startswith(("order", "type")):
+            same = self._assume(forms[0] - forms[1], forms[1] - forms[0])  # an image's format
+            return predicate == "eq" if same else None
         if not self._moves(forms[0] - forms[1]):
             return None
         bits, tests = left.type.bits, {predicate: True, NEGATED[predicate]: False}

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from math import prod
 
-from .analysis.shapes import Shapes
 from .errors import Declined
 from .facts import ONES, Facts, Grid, Plan, Target, Triple, padded, times
+from .images import describe_images
 from .interior import Condition
 from .ir.builder import Builder
 from .ir.builtins import Builtin
@@ -18,6 +17,7 @@ from .ir.rewrite import sort_blocks
 from .ir.types import I32, I64, VOID
 from .merge.control import merge
 from .private_arrays import spread_private_arrays
+from .regrid import Extent
 
 
 def choose_grid(facts: Facts, plan: Plan, target: Target, cooperative: bool) -> Grid:
@@ -45,6 +45,7 @@ class Bodies:
     general: Function
     interior: Function | None = None
     conditions: Sequence[Condition] = ()
+    extent: Extent | None = None  # of a grid-stride loop that it is one iteration of
 
 
 def build_kernel(bodies: Bodies, facts: Facts, plan: Plan, grid: Grid, target: Target) -> Function:
@@ -62,6 +63,7 @@ class _Kernel:
         for dim, size in enumerate(self.sizes):
             if size is not None:
                 self.inputs[f"size{dim}"] = const(I32, size)
+        self.inputs |= describe_images(self.b, self.inputs)
         self.inputs |= dict.fromkeys(("copy0", "copy1", "copy2", "lane"), const(I32, 0))
 
     def _query(self, name: str, dim: int) -> Value:
@@ -75,29 +77,44 @@ class _Kernel:
         """The dimensions whose end can fall inside a block of `step` work-items."""
         if self.grid.cooperative or not self.plan.regroups:
             return []
-        return [d for d, size in enumerate(self.sizes) if step[d] > 1 and (size or 1) % step[d]]
+        return [d for d, size in enumerate(self.sizes) if not size or size % step[d]]
+
+    @contextmanager
+    def _rounds(self, extent: Extent | None) -> Iterator[Value]:
+        """Yields how far to move the ids, as often as it takes to cover a run-time extent."""
+        b = self.b
+        if extent is None or extent[1] is None:
+            yield const(I32, 0)
+            return
+        count = b.binary("add", b.resize(self.inputs[extent[1]], I64), extent[0])
+        self.inputs["size0"] = size = b.resize(b.call("llvm.smax", I64, count, const(I64, 0)), I32)
+        covered = self.grid.sizes(())[0][0] * self.grid.covers[0]
+        with b.repeat(b.binary("udiv", b.binary("add", size, covered - 1), covered)) as turn:
+            yield b.binary("mul", turn, covered)
 
     def build(self, bodies: Bodies) -> Function:
         b, grid, tile, box = self.b, self.grid, self.plan.tile, self.grid.box(self.plan)
-        corner = dict(self.inputs)
         with ExitStack() as loops:
+            starts = loops.enter_context(self._rounds(bodies.extent)), const(I32, 0), const(I32, 0)
+            corner = dict(self.inputs)
             for dim in (2, 1, 0):
+                group = self._query("get_group_id", dim)
                 if not grid.cooperative:
                     first = b.binary("mul", self._query("get_global_id", dim), grid.covers[dim])
                     turn = loops.enter_context(b.repeat(grid.serial[dim]))
                     item = b.binary("add", first, b.binary("mul", turn, tile[dim]))
+                    lowest = item if box == tile else b.binary("mul", group, box[dim])
                 elif self.plan.regroups and not self.target.gpu:  # `serialize` supplies the loops
                     self.function.params.append(Param(I32, f"turn{dim}", limit=grid.serial[dim]))
-                    item = b.binary("mul", self.function.params[-1], tile[dim])
+                    item, lowest = b.binary("mul", self.function.params[-1], tile[dim]), starts[1]
                 else:
-                    item = b.binary("mul", self._query("get_local_id", dim), tile[dim])
-                group = self._query("get_group_id", dim)
-                self.inputs[f"item{dim}"] = corner[f"item{dim}"] = item
+                    item, lowest = (
+                        b.binary("mul", self._query("get_local_id", dim), tile[dim]),
+                        starts[1],
+                    )
+                self.inputs[f"item{dim}"] = b.binary("add", item, starts[dim])
+                corner[f"item{dim}"] = b.binary("add", lowest, starts[dim])
                 self.inputs[f"group{dim}"] = corner[f"group{dim}"] = group
-                if grid.cooperative:
-                    corner[f"item{dim}"] = const(I32, 0)
-                elif box != tile:
-                    corner[f"item{dim}"] = b.binary("mul", group, box[dim])
             self._either_body(bodies, corner)
         b.emit("ret", VOID)
         sort_blocks(self.function)
@@ -141,14 +158,14 @@ class _Kernel:
         for dim in ragged:
             within = b.compare("slt", self.inputs[f"item{dim}"], self.inputs[f"size{dim}"])
             begun = b.binary("and", begun, within)
-        if partial := self._ragged(plan.tile):
+        if partial := [dim for dim in self._ragged(plan.tile) if plan.tile[dim] > 1]:
             body = _guarded(body, partial)
         b.choose(begun, lambda: self._run(body, plan) or (), tuple)
 
     def _run(self, body: Function, plan: Plan) -> None:
-        if prod(plan.tile) > 1:
+        if self.plan.regroups:
             body = body.clone()
-            shapes: Shapes = spread_private_arrays(body, plan)
+            shapes = spread_private_arrays(body, plan)
             merge(self.b, shapes, {p: self.inputs[p.name] for p in body.params}, self.target)
             return
         copies = clone_blocks(body.blocks, {p: self.inputs[p.name] for p in body.params})

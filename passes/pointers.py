@@ -57,7 +57,9 @@ class _Separation:
             return _Pointer((), const(I32, -1), self.zero)
         if value not in self.parts and value not in self.numbers:
             raise Declined("it makes a pointer from data")
-        return self.parts.get(value) or _Pointer((value,), const(I32, self.numbers[value]), self.zero)
+        return self.parts.get(value) or _Pointer(
+            (value,), const(I32, self.numbers[value]), self.zero
+        )
 
     def _visit(self, b: Builder, inst: Inst) -> Value | None:
         if inst.op == "offset":
@@ -67,7 +69,9 @@ class _Separation:
         elif _is_pointer(inst) and inst.op in ("addrspacecast", "freeze"):
             self.parts[inst] = self._split(inst.args[0])
         elif inst in self.choices and inst.op == "phi":
-            which, index = (b.phi([(v, block) for block in inst.blocks]) for v in (const(I32, 0), self.zero))
+            which, index = (
+                b.phi([(v, block) for block in inst.blocks]) for v in (const(I32, 0), self.zero)
+            )
             self.phis.append((inst, which, index))
             self.parts[inst] = _Pointer(self.choices[inst], which, index)
         elif inst in self.choices:
@@ -100,8 +104,12 @@ class _Separation:
                 sides[1][position] = replace(pointer, bases=pointer.bases[1:])
                 first = b.compare("eq", pointer.which, self.numbers.get(pointer.bases[0], -1))
                 return b.choose(first, *(lambda s=s: self._access(b, inst, s) for s in sides))  # type: ignore[misc]
-        addresses = (b.emit("offset", p.bases[0].type, p.bases[0], p.index, detail=1) for p in pointers)
-        made = b.append(inst.copy([next(addresses) if _is_pointer(arg) else arg for arg in inst.args]))
+        addresses = (
+            b.emit("offset", p.bases[0].type, p.bases[0], p.index, detail=1) for p in pointers
+        )
+        made = b.append(
+            inst.copy([next(addresses) if _is_pointer(arg) else arg for arg in inst.args])
+        )
         return [] if made.type is VOID else [made]
 
     def _numeric(self, b: Builder, pointer: _Pointer) -> Value:

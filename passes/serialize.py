@@ -34,7 +34,9 @@ def _plain_atomic(b: Builder, inst: Inst) -> Value | None:
     called, old = builtin(inst.callee), b.load(inst.type, inst.args[0])
     op, operand = called.name.split("_")[1], (*inst.args, const(inst.type, 1))[1]
     if op in ("min", "max"):
-        new: Value = b.call(f"llvm.{'u' if called.params[1][0] == 'u' else 's'}{op}", inst.type, old, operand)
+        new: Value = b.call(
+            f"llvm.{'u' if called.params[1][0] == 'u' else 's'}{op}", inst.type, old, operand
+        )
     else:
         new = b.binary({"inc": "add", "dec": "sub"}.get(op, op), old, operand)
     b.store(new, inst.args[0])
@@ -58,18 +60,24 @@ class _Serializer:
         function.blocks[:] = []
         self.b = Builder(function)
         self.slots = {value: self.b.alloca(value.type.size, value.type.align) for value in carried}
-        sizes = {value: _stored_type(value.type).size for value in carried if not self.recipes[value]}
+        sizes = {
+            value: _stored_type(value.type).size for value in carried if not self.recipes[value]
+        }
         sizes |= {array: array.detail + -array.detail % array.align for array in self.arrays}
         if sum(sizes.values()) * prod(turns) > _LARGEST_STATE:
             raise Declined("its work-group holds too much private data")
-        self.state = {v: (self.b.alloca(n * prod(turns), max(128, v.align)), n) for v, n in sizes.items()}
+        self.state = {
+            v: (self.b.alloca(n * prod(turns), max(128, v.align)), n) for v, n in sizes.items()
+        }
         self.following = self.b.alloca(4, 4)
 
     def _split_at_barriers(self) -> list[Block]:
         starts, pending = [], list(self.function.blocks)
         while pending:
             block = pending.pop()
-            cut = next((i for i, inst in enumerate(block.insts) if effect(inst) is Effect.BARRIER), None)
+            cut = next(
+                (i for i, inst in enumerate(block.insts) if effect(inst) is Effect.BARRIER), None
+            )
             if cut is not None:
                 rest = Block(block.insts[cut + 1 :])
                 block.insts[cut:] = [Inst(VOID, "br", [], blocks=[rest])]
@@ -104,7 +112,12 @@ class _Serializer:
             if not isinstance(each, Inst) or each.op == "alloca" or each in recipe:
                 return True
             costly = each.op in DIVISIONS or each.op == "fdiv" or not builtin(each.callee).exact
-            if each.op == "phi" or costly or effect(each) is not Effect.NONE or depth > _MOST_RECOMPUTED:
+            if (
+                each.op == "phi"
+                or costly
+                or effect(each) is not Effect.NONE
+                or depth > _MOST_RECOMPUTED
+            ):
                 return False
             ready = all(add(arg, depth + 1) for arg in each.args)
             recipe[each] = None
@@ -114,7 +127,9 @@ class _Serializer:
 
     def run(self) -> None:
         # Operands change below, so the recipes keep their own.
-        self.operands = {each: list(each.args) for recipe in self.recipes.values() for each in recipe}
+        self.operands = {
+            each: list(each.args) for recipe in self.recipes.values() for each in recipe
+        }
         self._demote()
         self.entries = {start: self.b.new_block() for start in self.starts}
         self.done = self.b.new_block()
@@ -133,7 +148,9 @@ class _Serializer:
         def read(value: Value, out: list[Inst], at: int) -> Value:
             if value not in self.slots:
                 return value
-            out.insert(at, load := Inst(value.type, "load", [self.slots[value]], align=value.type.align))  # type: ignore[index]
+            out.insert(
+                at, load := Inst(value.type, "load", [self.slots[value]], align=value.type.align)
+            )  # type: ignore[index]
             return load
 
         for block in self.body:
@@ -146,7 +163,9 @@ class _Serializer:
                 if inst in self.slots:
                     out.append(Inst(VOID, "store", [inst, self.slots[inst]], align=inst.type.align))
         for phi in (phi for block in self.body for phi in block.phis):
-            phi.args = [read(arg, block.insts, -1) for arg, block in zip(phi.args, phi.blocks, strict=True)]
+            phi.args = [
+                read(arg, block.insts, -1) for arg, block in zip(phi.args, phi.blocks, strict=True)
+            ]
 
     def _stretch(self, start: Block) -> None:
         b, blocks, pending = self.b, {start: None}, [start]
@@ -156,15 +175,24 @@ class _Serializer:
                     blocks[target] = None
                     pending.append(target)
         defined = {inst for block in blocks for inst in block.insts}
-        used = {arg for inst in defined if inst.op != "store" or inst.args[0] not in self.slots for arg in inst.args}
+        used = {
+            arg
+            for inst in defined
+            if inst.op != "store" or inst.args[0] not in self.slots
+            for arg in inst.args
+        }
         exits: dict[Block | None, int] = {}
         with ExitStack() as loops:
             values: dict[Value, Value] = {}
             turn: Value = const(I32, 0)
             for dim in (2, 1, 0):
-                values[self.counters[dim]] = counter = loops.enter_context(b.repeat(self.turns[dim]))
+                values[self.counters[dim]] = counter = loops.enter_context(
+                    b.repeat(self.turns[dim])
+                )
                 turn = b.binary("add", b.binary("mul", turn, self.turns[dim]), counter)
-            places = {value: b.offset(array, turn, size) for value, (array, size) in self.state.items()}
+            places = {
+                value: b.offset(array, turn, size) for value, (array, size) in self.state.items()
+            }
             values |= {array: places[array] for array in self.arrays}
             for value in self.live[start]:
                 if self.slots[value] in used or value in defined:
@@ -194,5 +222,7 @@ class _Serializer:
             kept = self.b.load(_stored_type(value.type), places[value])
             return self.b.cast("trunc", kept, value.type)
         for each in self.recipes[value]:
-            values[each] = self.b.append(each.copy(values.get(arg, arg) for arg in self.operands[each]))
+            values[each] = self.b.append(
+                each.copy(values.get(arg, arg) for arg in self.operands[each])
+            )
         return values[value]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 
 from ..passes.errors import Declined
+from ..passes.images import DESCRIPTOR
 from ..passes.ir.builtins import ROUTINE, builtin
 from ..passes.ir.model import Inst, const, number
 from ..passes.ir.types import I1, Type, integer
 from .c_helpers import Helpers
 from .c_types import as_type, c_type, flags_of, literal, select, signed
 
-_SAME_NAME = frozenset("fma fabs copysign floor ceil trunc rint round".split())
+_SAME_NAME = frozenset("fma fabs copysign floor ceil trunc rint round sqrt".split())
 _UNSIGNED = {
     "ctpop": "popcount({0})",
     "ctlz": "clz({0})",
@@ -33,6 +34,8 @@ def call(inst: Inst, args: list[str], helpers: Helpers) -> str:
     if inst.callee.startswith(ROUTINE):
         return f"{routine_name(inst.callee)}({args[0]})"
     called = builtin(inst.callee)
+    if called.name == DESCRIPTOR:
+        return f"__builtin_astype({args[0]}, __global uchar*)"
     typed = []
     for arg, text, param in zip(inst.args, args, called.params, strict=True):
         if param.startswith("memory_"):
@@ -83,6 +86,8 @@ def _masked(inst: Inst, args: list[str], helpers: Helpers) -> str:
 
 def _intrinsic(inst: Inst, name: str, args: list[str], helpers: Helpers) -> str:
     type_, operand = inst.type, inst.args[0].type
+    if name in ("minnum", "maxnum"):
+        return f"f{name[:3]}({', '.join(args)})"
     if name in _SAME_NAME:
         return f"{name}({', '.join(args)})"
     if name in ("vector.reduce.or", "vector.reduce.and") and type_ is I1:

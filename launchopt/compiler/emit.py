@@ -38,7 +38,9 @@ def emit(
     parts = [define_routine(routine, callee, helpers) for callee, routine in routines.items()]
     used = {arg for inst in function.insts() for arg in inst.args}
     params = [param for param in function.params if param in used or param.type.space == LOCAL]
-    parts.append(_Emitter(function, helpers, "").define(f"__kernel {attributes} void {name}", params))
+    parts.append(
+        _Emitter(function, helpers, "").define(f"__kernel {attributes} void {name}", params)
+    )
     return Emitted(program_text(helpers, parts), tuple(param.name for param in params))
 
 
@@ -49,7 +51,9 @@ def define_routine(function: Function, callee: str, helpers: Helpers) -> str:
 
 def program_text(helpers: Helpers, parts: Sequence[str]) -> str:
     pragmas = (f"#ifdef {e}\n#pragma OPENCL EXTENSION {e} : enable\n#endif" for e in _EXTENSIONS)
-    return "\n".join([*pragmas, "#pragma OPENCL FP_CONTRACT OFF", *helpers.definitions.values(), *parts])
+    return "\n".join(
+        [*pragmas, "#pragma OPENCL FP_CONTRACT OFF", *helpers.definitions.values(), *parts]
+    )
 
 
 class _Emitter:
@@ -82,7 +86,9 @@ class _Emitter:
                 raise Declined("it chooses between images or samplers")
             self.declarations.append(f"{type_} {(', *' if '*' in type_ else ', ').join(names)};")
         declarations = (f"    {line}" for line in self.declarations)
-        return "\n".join([*self.ahead, f"{head}({signature or 'void'}) {{", *declarations, *body, "}\n"])
+        return "\n".join(
+            [*self.ahead, f"{head}({signature or 'void'}) {{", *declarations, *body, "}\n"]
+        )
 
     def parameter(self, param: Param) -> str:
         name = self.names[param] = param.name

@@ -72,7 +72,9 @@ def extract_kernel(units: Sequence[str], name: str) -> Function:
 def extract_from_bitcode(bitcode: bytes, name: str) -> Function:
     text = str(llvm.parse_bitcode(bitcode, llvm.create_context()))
     text = re.sub(r' "(target|tune)-[a-z]+"="[^"]*"', "", text)  # they would stop the inliner
-    return extract_kernel([re.sub(r"target datalayout = .*", f'target datalayout = "{LAYOUT}"', text)], name)
+    return extract_kernel(
+        [re.sub(r"target datalayout = .*", f'target datalayout = "{LAYOUT}"', text)], name
+    )
 
 
 def _extract(module: Any, name: str) -> Function:

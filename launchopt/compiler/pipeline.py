@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -14,7 +15,8 @@ from ..passes.analysis.memory import cooperative
 from ..passes.analysis.races import require_independence
 from ..passes.bind import bind
 from ..passes.errors import Declined
-from ..passes.facts import Facts, Grid, Plan, Target, padded
+from ..passes.facts import ITEM_LIMIT, Facts, Grid, Plan, Target, padded
+from ..passes.images import open_images
 from ..passes.interior import Interior
 from ..passes.ir.builtins import ROUTINE
 from ..passes.ir.model import Function
@@ -22,6 +24,7 @@ from ..passes.ir.printer import to_llvm
 from ..passes.ir.types import I32, I64, Type
 from ..passes.launch_grid import Bodies, build_kernel, choose_grid
 from ..passes.lower_builtins import lower_builtins
+from ..passes.regrid import Extent, regrid
 from ..passes.scalarize import scalarize
 from ..passes.serialize import serialize
 from ..passes.unroll import mark_unrolling
@@ -48,6 +51,14 @@ def load_kernel(units: Sequence[str], name: str, target: Target) -> Function:
 class Compiled:
     emitted: Emitted
     grid: Grid
+
+
+@dataclass(frozen=True)
+class Work:
+    function: Function
+    facts: Facts
+    extent: Extent | None = None
+    span: int = 0  # the extent's typical value
 
 
 @dataclass
@@ -81,8 +92,25 @@ class Specializer:
     @cached_property
     def _scalar(self) -> Function:
         function = self.bound.clone()
+        if self.target.open_images:
+            open_images(function, self.facts, self.typical)
         scalarize(function)
         return self._stage("scalar", function, llvm.SIMPLIFY)
+
+    @cached_property
+    def work(self) -> Work:
+        """What gets merged: the work-items, or else the iterations of their grid-stride loop."""
+        function = llvm.optimize(self._scalar, llvm.NORMALIZE)
+        if not self.cooperative and (extent := regrid(function, self.facts)):
+            count, name = extent
+            span = count + (self.typical.get(name, 0) if name else 0)
+            facts = replace(self.facts, global_size=(None if name else count,))
+            function = self._stage("regridded", function, llvm.SIMPLIFY)
+            with suppress(Declined):
+                require_independence(self._flat(function.clone()), facts, writes_too=True)
+                if 0 < span < ITEM_LIMIT:
+                    return Work(function, facts, extent, span)
+        return Work(self._scalar, self.facts)
 
     def _unrolled(self, function: Function, limit: int, steps: int) -> Function:
         function = function.clone()
@@ -104,13 +132,13 @@ class Specializer:
     @cached_property
     def flat(self) -> Function:
         """The form that the analyses of addresses read."""
-        return self._stage("flat", self._flat(self._scalar.clone()))
+        return self._stage("flat", self._flat(self.work.function.clone()))
 
     @cached_property
     def obstacle(self) -> str | None:
         """Why the work-items may not be regrouped, if they may not."""
         try:
-            require_independence(self.flat, self.facts)
+            require_independence(self.flat, self.work.facts)
         except Declined as reason:
             return str(reason)
         return None
@@ -133,7 +161,7 @@ class Specializer:
         # PoCL 7.1 miscompiles some kernels whose work-groups choose between two bodies.
         if not plan.interior or not (self.target.gpu or plan.regroups):
             return Bodies(self._unrolled(function, plan.unroll, plan.steps))
-        typical = dict(self.typical)
+        typical = {**self.typical, **({"size0": grid.span} if grid.span else {})}
         for dim, local in enumerate(padded(self.facts.local_size)):
             extent = typical.get(f"size{dim}") or (*self.facts.global_size, 1, 1)[dim] or 1
             typical[f"item{dim}"] = local if self.cooperative else extent
@@ -150,18 +178,19 @@ class Specializer:
             raise Declined(self.obstacle)
         if self.target.vector_math - self.target.scalar_math:
             floats.require_stock_width(self.flat, self.facts, plan, self.target)
-        grid = choose_grid(self.facts, plan, self.target, self.cooperative)
-        serial = grid.cooperative and plan.regroups and not self.target.gpu
-        flat = prod(plan.tile) > 1 or serial
-        bodies = self._bodies(self._scalar if flat else self.bound, plan, grid)
+        work = self.work if plan.regroups else Work(self.bound, self.facts)
+        grid = replace(choose_grid(work.facts, plan, self.target, self.cooperative), span=work.span)
+        bodies = self._bodies(work.function, plan, grid)
         if size(bodies.interior or bodies.general) * prod(plan.copies) > LARGEST_KERNEL:
             raise Declined("the plan makes too much code")
-        finish = self._flat if flat else _unpinned
+        finish = self._flat if plan.regroups else _unpinned
         interior = bodies.interior and finish(bodies.interior)
-        bodies = replace(bodies, general=finish(bodies.general), interior=interior)
-        function = build_kernel(bodies, self.facts, plan, grid, self.target)
+        bodies = replace(
+            bodies, general=finish(bodies.general), interior=interior, extent=work.extent
+        )
+        function = build_kernel(bodies, work.facts, plan, grid, self.target)
         function = self._stage("merged", function, llvm.CLEAN)
-        if serial:
+        if grid.cooperative and plan.regroups and not self.target.gpu:
             serialize(function, grid.serial)
             function = self._stage("serial", function, llvm.CLEAN)
         callees = {inst.callee for inst in function.insts() if inst.callee.startswith(ROUTINE)}

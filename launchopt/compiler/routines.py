@@ -49,7 +49,12 @@ def wrapper_source(called: Builtin, result: Type) -> str:
         for index, cell in enumerate(cells(c_type(result.scalar), result.count))
     )
     body = f"{c_type(result)} r = {call}; {' '.join(stores)}"
-    return "\n".join([*helpers.definitions.values(), f"kernel void k(global uchar *array, int lane) {{ {body} }}"])
+    return "\n".join(
+        [
+            *helpers.definitions.values(),
+            f"kernel void k(global uchar *array, int lane) {{ {body} }}",
+        ]
+    )
 
 
 def read_routine(binary: bytes, target: Target) -> str | None:

@@ -19,6 +19,7 @@ from ..compiler.summary import inexact_calls
 from ..devices import identify
 from ..passes.errors import Declined
 from ..passes.facts import Target
+from ..passes.images import WORDS
 from ..passes.ir.model import Function
 from ..program import Program, Unit
 from ..runtime.stock import build_uncached
@@ -35,6 +36,15 @@ kernel void probe(global float *out, global const float *in) {
     out[n + i] = product + c;
     out[2*n + i] = a / b;
     out[3*n + i] = c / 3.0f;
+}
+"""
+
+
+_DESCRIPTOR = """
+kernel void probe(global int *out, read_only image3d_t image, int follow) {
+    global int *words = __builtin_astype(image, global int *);
+    for (int i = 0; i < 12; i++) out[i] = words[i];
+    if (follow) out[15] = ((global int *)*(global ulong *)words)[5 * 7 * 16 - 1];
 }
 """
 
@@ -92,7 +102,9 @@ class Driver:
             target,
             scalar_math=frozenset(name for name, found in forms.items() if "scalar" in found),
             vector_math=frozenset(name for name, found in forms.items() if "vector" in found),
-            routines={name: found["routine"] for name, found in forms.items() if "routine" in found},
+            routines={
+                name: found["routine"] for name, found in forms.items() if "routine" in found
+            },
         )
 
     def _macros(self, unit: Unit, options: Sequence[str]) -> dict[str, str | None]:
@@ -137,8 +149,29 @@ class Driver:
                 "anywhere" if across else "expression" if inside else "never",
                 not any(quotients),
             ]
-            storage.store().put(key, found)
+            storage.store().put(key, found := [*found, self._shows_pixels()])
         return Target(self.gpu, *found)
+
+    def _shows_pixels(self) -> bool:
+        """Whether an image is a descriptor with the layout that `open_images` expects."""
+        # Other drivers' compilers abort on the question.
+        if self.gpu or self.device.platform.name != "Portable Computing Language":
+            return False
+        pixels = np.arange(5 * 7 * 16, dtype=np.int32).reshape(5, 7, 16)
+        layout = cl.ImageFormat(cl.channel_order.R, cl.channel_type.SIGNED_INT32)
+        flags, words = cl.mem_flags.COPY_HOST_PTR, np.zeros(16, np.int32)
+        expected = [16, 7, 5, 64, 448, layout.channel_order, layout.channel_data_type]
+        try:
+            image = cl.create_image(self.context, flags, layout, (16, 7, 5), hostbuf=pixels)
+            kernel, out = self.build(_DESCRIPTOR).probe, self.upload(words)
+            for follow in (0, 1):  # the address is only followed if all else is in place
+                kernel(self.queue, (1,), (1,), out, image, np.int32(follow))
+                cl.enqueue_copy(self.queue, words, out)
+                if list(words[list(WORDS.values())]) != expected:
+                    return False
+        except cl.Error:
+            return False
+        return bool(words[15] == pixels.flat[-1])
 
 
 def _joined(options: Iterable[str]) -> str:

@@ -17,6 +17,7 @@ from ..compiler.summary import describe_parameters, traits
 from ..history import Entry, Trial, Variant
 from ..passes.errors import Declined, Postponed
 from ..passes.facts import Plan, padded
+from ..recording import Recording
 from ..runtime.policy import blocking_budget
 from ..settings import log, settings
 from .driver import Driver
@@ -78,22 +79,13 @@ class Search:
         self.tell(Progress(10 * _BUILD_PATIENCE, parameters=parameters, entry=self.entry), ())
         self.started, self.spent, self.load = time.monotonic(), self.entry.spent, _other_load()
         self.specializer = Specializer(
-            kernel, recording.name, signature.facts, target, self._typical()
+            kernel, recording.name, signature.facts, target, typical_values(recording)
         )
         try:
             self.replay = Replay(self.driver, recording, self.data, parameters)
             self._explore()
         except (Declined, cl.LogicError) as reason:
             self._publish(reason=str(reason), variant=None, finished=True, contended=False)
-
-    def _typical(self) -> dict[str, int]:
-        recording = self.job.recording
-        typical = {
-            f"a{index}": int.from_bytes(argument.value, "little", signed=True)
-            for index, argument in enumerate(recording.arguments)
-            if argument.kind == "scalar" and len(argument.value) <= 4
-        }
-        return typical | recording.geometry.named()
 
     def _publish(self, binary: Sequence[bytes] = (), **changes: object) -> None:
         spent = self.spent + time.monotonic() - self.started
@@ -103,6 +95,8 @@ class Search:
     def _space(self) -> Space:
         specializer, geometry = self.specializer, self.job.recording.geometry
         extent = geometry.local_size if specializer.cooperative else geometry.global_size
+        if specializer.work.span:
+            extent = (specializer.work.span,)
         free = not specializer.obstacle and "regrouping" not in self.banned
         found = traits(specializer.flat, len(geometry.global_size)) if free else None
         return Space(
@@ -119,6 +113,7 @@ class Search:
         if self.entry.seconds < _SHORTEST:
             raise Declined("its launches are too short to gain anything")
         replay.establish()
+        self.space = self._space()
         if self.entry.finished:  # but timed under contention
             self.entry = replace(self.entry, trials=(), finished=False, contended=False)
         earlier = max(self.entry.trials, key=lambda trial: trial.speedup, default=None)
@@ -151,7 +146,7 @@ class Search:
 
     def _next_plan(self) -> Plan | None:
         tried = {trial.plan for trial in self.entry.trials}
-        plans = candidates(self._space(), self.entry.trials)
+        plans = candidates(self.space, self.entry.trials)
         return next(
             (p for p in plans if p not in tried and self.banned.isdisjoint(p.transformations)), None
         )
@@ -236,6 +231,18 @@ class Search:
             self.best, self.speedup = None, 1.0
             self.entry = replace(self.entry, variant=None)
         self._publish()
+
+
+def typical_values(recording: Recording) -> dict[str, int]:
+    """What the recording has for each parameter that a variant may leave unbound."""
+    typical = recording.geometry.named()
+    for index, argument in enumerate(recording.arguments):
+        if argument.kind == "scalar" and len(argument.value) <= 8:
+            typical[f"a{index}"] = int.from_bytes(argument.value, "little", signed=True)
+        elif argument.kind == "image":
+            names = (f"{name}{index}" for name in ("order", "type", "width", "height", "depth"))
+            typical.update(zip(names, argument.details, strict=False))
+    return typical
 
 
 def _other_load() -> float:

@@ -28,7 +28,9 @@ def _kernels(driver: Driver) -> dict[str, cl.Kernel]:
 
 
 class Segment:
-    def __init__(self, driver: Driver, data: Bytes, first: Argument, uses: Sequence[Parameter]) -> None:
+    def __init__(
+        self, driver: Driver, data: Bytes, first: Argument, uses: Sequence[Parameter]
+    ) -> None:
         self.driver, self.queue, self.size = driver, driver.queue, data.size
         self.read, self.written = any(use.read for use in uses), any(use.written for use in uses)
         self.floats = uses[0].floats * (len({use.floats for use in uses}) == 1)
@@ -62,7 +64,9 @@ class Segment:
         self._move(self.memory, self.recorded)
         kind, words = self.floats or int(not self.read), self.size // 4
         if scrambled and kind and not self.shape:
-            self._run("scramble", words, self.memory, self.recorded, np.uint64(words), np.int32(kind))
+            self._run(
+                "scramble", words, self.memory, self.recorded, np.uint64(words), np.int32(kind)
+            )
         for start in (0, CANARY + self.size) if other_canaries and not self.shape else ():
             cl.enqueue_fill_buffer(self.queue, self.memory, np.uint8(0x3C), start, CANARY)
 

@@ -75,14 +75,18 @@ def _axes(space: Space, traits: Traits) -> tuple[int, int | None]:
 def _cpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     lane, other = _axes(space, traits)
     base = Plan(16, lane, unroll=_UNROLL[2], interior=True, steps=16 if traits.strided_loop else 1)
+    several = replace(base, copies=_along(lane, 4), steps=1)
     if other is not None and traits.loops:
         deep = traits.strided_loop
         yield replace(base, copies=_along(other, 8 if deep else 4, _along(lane, 1 if deep else 4)))
         yield replace(base, copies=_along(other, 8, _along(lane, 2)), unroll=0, steps=1)
-    elif traits.loops and not traits.strided_loop:
-        yield replace(base, copies=_along(lane, 4))
-    yield base
-    yield replace(base, copies=_along(lane, 4), unroll=0, steps=1)
+    elif other is not None and traits.gathers[lane] >= 1 and traits.gathers[other] >= 1:
+        yield replace(base, copies=_along(other, 16))  # square tiles transpose in registers
+    elif other is not None:
+        yield replace(base, copies=_along(other, 2, _along(lane, 2)))
+    yield from (base, several) if traits.strided_loop else (several, base)
+    if traits.gathers[lane]:
+        yield replace(base, lanes=1, group=ONES, steps=1)
 
 
 def _gpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
@@ -188,7 +192,7 @@ def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Pl
     for dim in dims:
         yield f"fewer copies {dim}", retiled(None, dim)
     pairs = [(more, less) for more in (*dims, None) for less in (*dims, None) if more != less]
-    for more, less in pairs if group else ():
+    for more, less in pairs if group and not space.cooperative else ():
         if space.gpu or None in (more, less):
             yield (
                 f"group {more} {less}",

@@ -50,12 +50,17 @@ def agreeing_forms(
 class _Sweep:
     """Each component of each operand, and of the result, has a row of `_CHUNK` cells."""
 
-    def __init__(self, driver: Driver, called: Builtin, result: Type, options: Sequence[str]) -> None:
+    def __init__(
+        self, driver: Driver, called: Builtin, result: Type, options: Sequence[str]
+    ) -> None:
         self.driver, self.called, self.result, self.options = driver, called, result, options
         self.helpers = Helpers()
         self.operands = list(map(routines.components, called.params))
         self.inputs = [scalar for scalar, count in self.operands for _ in range(count)]
-        self.rows = [f"((global {scalar}*)(in + {row * 8 * _CHUNK}))" for row, scalar in enumerate(self.inputs)]
+        self.rows = [
+            f"((global {scalar}*)(in + {row * 8 * _CHUNK}))"
+            for row, scalar in enumerate(self.inputs)
+        ]
         self.unit = c_type(result.scalar)
 
     def _call(self, width: int) -> str:
@@ -65,7 +70,9 @@ class _Sweep:
             args = ", ".join(f"vload{width}(0, {row} + i)" for row in rows)
             return f"vstore{width}(as_{self.unit}{width}({self.helpers.spelling(called)}({args})), 0, out + i);"
         pairs = zip(called.params, self.operands, strict=True)
-        args = ", ".join(f"({name})({', '.join(f'{next(rows)}[i]' for _ in range(n))})" for name, (_, n) in pairs)
+        args = ", ".join(
+            f"({name})({', '.join(f'{next(rows)}[i]' for _ in range(n))})" for name, (_, n) in pairs
+        )
         name, count = c_type(self.result), self.result.count
         stores = (f"out[{n * _CHUNK} + i] = r{f'.s{n:x}' * (count > 1)};" for n in range(count))
         return f"{name} r = as_{name}({self.helpers.spelling(called)}({args})); {' '.join(stores)}"
@@ -86,9 +93,14 @@ class _Sweep:
 
         first, count = len(self.rows), self.result.count
         lines = [f"uchar array[{(first + count) * ROUTINE_SLOT}] __attribute__((aligned(128)));"]
-        lines += (f"{slot(n, self.inputs[n])} = vload16(0, {row} + i);" for n, row in enumerate(self.rows))
+        lines += (
+            f"{slot(n, self.inputs[n])} = vload16(0, {row} + i);" for n, row in enumerate(self.rows)
+        )
         lines.append(f"{routine_name('swept')}(array);")
-        lines += (f"vstore16({slot(first + n, self.unit)}, 0, out + {n * _CHUNK} + i);" for n in range(count))
+        lines += (
+            f"vstore16({slot(first + n, self.unit)}, 0, out + {n * _CHUNK} + i);"
+            for n in range(count)
+        )
         definition = define_routine(routines.merge_routine(text, 16), "swept", self.helpers)
         return definition + self._kernel(16, " ".join(lines))
 
@@ -106,12 +118,18 @@ class _Sweep:
             f"LO_COMPARE({self.unit}, {c_type(integer(self.result.scalar.bits))})",
             f"kernel void fill(global uchar *in, uint start) {{ {start} {fills} }}",
             f"kernel void stock(global uchar *in, global {self.unit} *out) {{ {start} {self._call(1)} }}",
-            *(text.replace("NAME", f"{form}{n}") for form, texts in forms.items() for n, text in enumerate(texts)),
+            *(
+                text.replace("NAME", f"{form}{n}")
+                for form, texts in forms.items()
+                for n, text in enumerate(texts)
+            ),
         ]
         program = driver.build(program_text(self.helpers, parts), self.options)
         kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
         inputs = cl.Buffer(driver.context, 0, 8 * _CHUNK * len(self.rows))
-        expected, found = (cl.Buffer(driver.context, 0, 8 * _CHUNK * self.result.count) for _ in range(2))
+        expected, found = (
+            cl.Buffer(driver.context, 0, 8 * _CHUNK * self.result.count) for _ in range(2)
+        )
         agreeing, differs = list(forms), np.zeros(1, np.int32)
         for first in range(0, _INPUTS, _CHUNK):
             if not agreeing:
@@ -122,7 +140,9 @@ class _Sweep:
                 flag = driver.upload(np.zeros(1, np.int32))
                 for n in range(len(forms[form])):
                     kernels[f"{form}{n}"](queue, (_CHUNK // _SPAN,), (1,), inputs, found)
-                    kernels["compare"](queue, (_CHUNK * self.result.count,), (64,), expected, found, flag)
+                    kernels["compare"](
+                        queue, (_CHUNK * self.result.count,), (64,), expected, found, flag
+                    )
                 cl.enqueue_copy(queue, differs, flag)
                 if differs[0]:
                     agreeing.remove(form)

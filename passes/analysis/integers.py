@@ -193,7 +193,7 @@ class Integers:
     def continuation(self, loop: Loop) -> Iterator[tuple[str, Value, Value]]:
         """Comparisons that hold whenever `loop` goes round again."""
         if len(loop.latches) == 1:
-            yield from _edge_conditions(loop.latches[0], loop.header)
+            yield from edge_conditions(loop.latches[0], loop.header)
 
     def trips(self, loop: Loop) -> int | None:
         """A constant that the number of iterations cannot exceed."""
@@ -236,7 +236,7 @@ class Integers:
         for each in self.cfg.ancestors(block):
             if len(self.cfg.sources[each]) != 1:
                 continue
-            for predicate, *sides in _edge_conditions(self.cfg.sources[each][0], each):
+            for predicate, *sides in edge_conditions(self.cfg.sources[each][0], each):
                 left, right = (self.exact(side, predicate[0] != "u") for side in sides)
                 if left and right and predicate == "eq":
                     yield from (left - right, right - left)
@@ -273,7 +273,7 @@ def _count(predicate: str, first: int, step: int, bound: int, bits: int) -> int 
     return index + 1 if index < len(values) else None
 
 
-def _edge_conditions(source: Block, target: Block) -> Iterator[tuple[str, Value, Value]]:
+def edge_conditions(source: Block, target: Block) -> Iterator[tuple[str, Value, Value]]:
     end = source.end
     if end.op != "br" or len(set(end.blocks)) != 2:
         return

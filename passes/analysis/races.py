@@ -22,10 +22,11 @@ _PAIR_LIMIT = 20_000
 _SEARCH_LIMIT = 2_000
 
 
-def require_independence(function: Function, facts: Facts) -> None:
+def require_independence(function: Function, facts: Facts, writes_too: bool = False) -> None:
     """Decline unless no work-item reads what another writes without a barrier between them.
 
-    The function must be flattened. Stores alone pass no data, so they may overlap.
+    The function must be flattened. Stores alone pass no data, so they may overlap, unless
+    `writes_too`: iterations that were one work-item's had an order.
     """
     used = {arg for inst in function.insts() for arg in inst.args}
     for inst in function.insts():
@@ -38,14 +39,16 @@ def require_independence(function: Function, facts: Facts) -> None:
             )
     prover = _Prover(function)
     doubtful = set()
-    for count, (store, load) in enumerate(_pairs(prover.cfg, facts)):
+    for count, (store, load) in enumerate(_pairs(prover.cfg, facts, writes_too)):
         if count > _PAIR_LIMIT or not prover.apart(store, load):
+            if writes_too and load.writes:
+                raise Declined("its iterations may write the same place")
             doubtful |= {store, load}
     if doubtful and collide(function, prover.cfg, facts, doubtful):
         raise Declined("its work-items may pass data to each other without a barrier")
 
 
-def _pairs(cfg: Cfg, facts: Facts) -> Iterator[tuple[Access, Access]]:
+def _pairs(cfg: Cfg, facts: Facts, writes_too: bool) -> Iterator[tuple[Access, Access]]:
     """Writes and reads of memory that may be the same, with no barrier between them."""
     groups = {f"a{fact.index}": fact.group for fact in facts.pointers}
     seen = set()
@@ -57,7 +60,7 @@ def _pairs(cfg: Cfg, facts: Facts) -> Iterator[tuple[Access, Access]]:
                     sharing[groups.get(getattr(root, "name", ""), root)].append(access)
         for touched in sharing.values():
             writes, reads = [a for a in touched if a.writes], [a for a in touched if a.reads]
-            for pair in product(writes, reads):
+            for pair in product(writes, touched if writes_too else reads):
                 if pair not in seen and any(effect(a.inst) is not Effect.ATOMIC for a in pair):
                     seen.add(pair)
                     yield pair

@@ -83,6 +83,8 @@ class Builder:
         return value if value.type is type_ else self.emit(op, type_, value)
 
     def resize(self, value: Value, type_: Type, signed: bool = True) -> Value:
+        if value.type is type_:
+            return value
         if signed and (known := number(value)) is not None:
             return const(type_, known)
         widen = "sext" if signed else "zext"
@@ -173,8 +175,8 @@ class Builder:
         return [self.phi(pair) for pair in zip(*results, strict=True)]
 
     @contextmanager
-    def repeat(self, count: int) -> Iterator[Value]:
-        """Emit a loop, and yield its counter."""
+    def repeat(self, count: Value | int) -> Iterator[Value]:
+        """Emit a loop that runs at least once, and yield its counter."""
         if count == 1:
             yield const(I32, 0)
             return

@@ -142,7 +142,9 @@ def _call_effect(callee: str) -> Effect:
     name = called.name
     if name.startswith(("vload", "read_image", "lo.masked.load", "lo.gather")):
         return Effect.READS
-    if _WRITERS.match(name) or name.startswith(("llvm.mem", "lo.masked.store", "lo.scatter", ROUTINE)):
+    if _WRITERS.match(name) or name.startswith(
+        ("llvm.mem", "lo.masked.store", "lo.scatter", ROUTINE)
+    ):
         return Effect.WRITES
     if name.startswith(("llvm.", "lo.")) or name in QUERIES:
         return Effect.NONE
