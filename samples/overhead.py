@@ -14,7 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
+from functools import cache
 from itertools import cycle, islice
 from typing import Any
 
@@ -32,8 +34,14 @@ _BATCH, _BATCHES = 200, 100
 _CASES = ("fixed", "changing", "declined", "200 sizes", "new sizes")
 
 
+@cache
+def _context() -> cl.Context:
+    """Intel's runtime needs this object kept alive."""
+    return cl.create_some_context(interactive=False)
+
+
 def _queue() -> cl.CommandQueue:
-    return cl.CommandQueue(cl.create_some_context(interactive=False))
+    return cl.CommandQueue(_context())
 
 
 def _tiny_batch(case: str, typed: bool) -> Callable[[], float]:
@@ -114,8 +122,8 @@ def _run(on: bool, child: Callable[..., float], *arguments: Any) -> tuple[float,
     """What the child returns, and the seconds that its whole process takes."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LAUNCHOPT")}
     command = [sys.executable, __file__, "--child", json.dumps([child.__name__, *arguments])]
-    with tempfile.TemporaryDirectory(prefix="launchopt-") as cache:
-        environment |= {"LAUNCHOPT": "1", "LAUNCHOPT_CACHE_DIR": cache} if on else {}
+    with tempfile.TemporaryDirectory(prefix="launchopt-") as folder:
+        environment |= {"LAUNCHOPT": "1", "LAUNCHOPT_CACHE_DIR": folder} if on else {}
         start = time.perf_counter()
         result = subprocess.check_output(command, env=environment)
         return float(result), time.perf_counter() - start
@@ -156,7 +164,7 @@ def main() -> None:
             )
             _row(f"{'typed' if typed else 'numpy'} scalars, {case}", (stock, ours), "us", verdict)
     launch, _ = _run(False, child_matmul, 20)  # this also fills the driver's own cache
-    for launches in (1, round(1 / launch)) if "short" in options.parts else ():
+    for launches in (1, round(1 / launch), round(3 / launch)) if "short" in options.parts else ():
         stock, ours = _compare(options.rounds, True, child_matmul, launches)
         verdict = f"{ours - stock:+.3f} s (goal: {0.05 * stock + 0.1:.3f})"
         _row(f"short script, {launches} x matmul", (stock, ours), "s", verdict)
@@ -179,6 +187,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", cl.CompilerWarning)
     if sys.argv[1:2] == ["--child"]:
         name, *rest = json.loads(sys.argv[2])
         print(globals()[name](*rest))
