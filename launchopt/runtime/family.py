@@ -52,8 +52,9 @@ class Family:
 
     def adopt(self, history: History) -> None:
         self.history = history
-        self.tally.reason = history.declined or self.tally.reason
         self.has_variants = any(entry.variant for entry in history.entries)
+        stored = next((entry.reason for entry in history.entries if entry.reason), None)
+        self.tally.reason = history.declined or self.tally.reason or stored
         self.reroute()
 
     def reroute(self) -> None:

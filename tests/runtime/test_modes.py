@@ -66,7 +66,7 @@ def test_what_cannot_be_gained_is_remembered(user):
     """
     first, second = (user.run(code, MODE="sync") for _ in range(2))
     assert (first.out, second.out) == ("1\n", "0\n")
-    assert first.kernels == second.kernels
+    assert first.kernels == second.kernels == user.run(code, MODE="cached").kernels
     assert "printf" in first.kernels[0]["reason"]
 
 
