@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
-from .analysis.cfg import Cfg
+from .analysis.cfg import Cfg, Loop
 from .errors import Declined
 from .facts import Facts, Plan, Target
 from .ir.builder import Builder
@@ -18,8 +18,12 @@ _PIN = "lo.pin"
 
 def contract(function: Function, mode: str) -> None:
     """Write an explicit FMA wherever a driver with this `Target.contraction` forms one."""
-    homes = function.homes()
-    uses = Counter(arg for inst in function.insts() for arg in inst.args)
+    fusable = _fusable_products(function) if mode == "anywhere" else set()
+
+    def product_in(value: Value) -> tuple[Inst, bool] | None:
+        if isinstance(value, Inst) and value.op == "fneg" and (inner := product_in(value.args[0])):
+            return inner[0], not inner[1]
+        return (value, False) if isinstance(value, Inst) and value in fusable else None
 
     def visit(b: Builder, inst: Inst) -> Value | None:
         type_, args = inst.type, inst.args
@@ -27,24 +31,35 @@ def contract(function: Function, mode: str) -> None:
             if mode == "never":
                 return b.emit("fadd", type_, b.emit("fmul", type_, *args[:2]), args[2])
             return b.call("llvm.fma", type_, *args)
-        if mode != "anywhere" or inst.op not in ("fadd", "fsub"):
-            return None
-        products = [
-            (side, arg)
-            for side, arg in enumerate(args)
-            if isinstance(arg, Inst) and arg.op == "fmul" and homes[arg] is homes[inst]
-        ]
-        if not products:
-            return None
-        side, product = min(products, key=lambda pair: uses[pair[1]])
-        (left, right), addend = product.args, args[1 - side]
-        if inst.op == "fsub" and side:
-            left = b.emit("fneg", type_, left)
-        elif inst.op == "fsub":
-            addend = b.emit("fneg", type_, addend)
-        return b.call("llvm.fma", type_, left, right, addend)
+        for side in (0, 1) if inst.op in ("fadd", "fsub") else ():
+            if found := product_in(args[side]):
+                (left, right), addend, subtracts = found[0].args, args[1 - side], inst.op == "fsub"
+                left = b.emit("fneg", type_, left) if found[1] != (subtracts and side == 1) else left
+                addend = b.emit("fneg", type_, addend) if subtracts and not side else addend
+                return b.call("llvm.fma", type_, left, right, addend)
+        return None
 
     rewrite(function, visit)
+
+
+def _fusable_products(function: Function) -> set[Inst]:
+    """NVIDIA's assembler fuses a product if every use is a sum in the same loop, the left first."""
+    cfg = Cfg(function)
+    users: dict[Value, list[Inst]] = defaultdict(list)
+    for inst in function.insts():
+        for arg in inst.args:
+            users[arg].append(inst)
+
+    def only_summed(value: Inst, loop: Loop) -> bool:
+        return all(
+            only_summed(user, loop)
+            if user.op == "fneg"
+            else user.op in ("fadd", "fsub") and cfg.loop_of[cfg.homes[user]] is loop
+            for user in users[value]
+        )
+
+    products = (inst for inst in function.insts() if inst.op == "fmul")
+    return {inst for inst in products if only_summed(inst, cfg.loop_of[cfg.homes[inst]])}
 
 
 def require_stock_width(function: Function, facts: Facts, plan: Plan, target: Target) -> None:
