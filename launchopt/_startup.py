@@ -1,4 +1,4 @@
-"""Runs from `launchopt.pth` when Python starts with LAUNCHOPT set."""
+"""Runs from `launchopt.pth` when Python starts with LAUNCHOPT set, and not to 0."""
 
 import os
 import sys
@@ -7,5 +7,5 @@ from . import enable
 
 if os.environ["LAUNCHOPT"] == "1":
     enable()
-elif os.environ["LAUNCHOPT"] != "0":
+else:
     print("launchopt: LAUNCHOPT must be 0 or 1, so it stays off", file=sys.stderr)

@@ -20,6 +20,7 @@ log = logging.getLogger("launchopt")
 class Settings:
     mode: str
     budget: float | None  # None leaves it to the policy
+    relaxed: bool
     cache_dir: Path
     clang: Path | None
     dump: Path | None
@@ -64,6 +65,7 @@ def settings() -> Settings:
     return Settings(
         mode=_choice("MODE", "background", "sync", "cached") or "background",
         budget=_read("BUDGET", _seconds, "a number of seconds"),
+        relaxed=_choice("FP", "exact", "relaxed") == "relaxed",
         cache_dir=_path("CACHE_DIR") or _default_cache(),
         clang=_read("CLANG", _program, "a program"),
         dump=_path("DUMP"),

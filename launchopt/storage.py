@@ -31,7 +31,7 @@ def _environment() -> str:
 
 def key(kind: str, device: DeviceId, *parts: str) -> str:
     """Nothing made by other code, or for another device or driver, is ever found."""
-    return f"{_environment()}/{kind}/{digest(repr(device), *parts)}"
+    return f"{_environment()}/{kind}/{digest(repr((device, settings().relaxed)), *parts)}"
 
 
 def load_history(name: str) -> History:

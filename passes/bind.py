@@ -12,7 +12,7 @@ from .errors import Declined
 from .facts import BUFFER_ALIGN, ITEM_LIMIT, Facts, padded
 from .ir.builder import Builder
 from .ir.builtins import QUERIES, Effect, builtin, effect
-from .ir.model import Function, Inst, Param, Value, const, number
+from .ir.model import Function, Global, Inst, Param, Value, const, number
 from .ir.rewrite import rewrite
 from .ir.types import I32, I64, LOCAL, PRIVATE
 
@@ -23,9 +23,8 @@ def bind(function: Function, facts: Facts) -> None:
     grouped = cooperative(function)
     for index, param in enumerate(function.params):
         param.name, param.noalias = f"a{index}", False
-    for local in (
-        each for each in (*function.params, *function.globals()) if each.type.space == LOCAL
-    ):
+    arrays: list[Param | Global] = [*function.params, *function.globals()]
+    for local in (each for each in arrays if each.type.space == LOCAL):
         local.align = max(local.align, _LOCAL_ALIGN)  # the variant declares them, so it chooses
     replaced: dict[Value, Value] = {
         function.params[index]: const(function.params[index].type, value)

@@ -34,7 +34,9 @@ def contract(function: Function, mode: str) -> None:
         for side in (0, 1) if inst.op in ("fadd", "fsub") else ():
             if found := product_in(args[side]):
                 (left, right), addend, subtracts = found[0].args, args[1 - side], inst.op == "fsub"
-                left = b.emit("fneg", type_, left) if found[1] != (subtracts and side == 1) else left
+                left = (
+                    b.emit("fneg", type_, left) if found[1] != (subtracts and side == 1) else left
+                )
                 addend = b.emit("fneg", type_, addend) if subtracts and not side else addend
                 return b.call("llvm.fma", type_, left, right, addend)
         return None

@@ -74,7 +74,13 @@ class Interior:
             return b.binary("sub", *args) if above else const(inst.type, 0)
         if inst.callee == "llvm.abs":
             positive = self._decide("sge", args[0], zero := const(inst.type, 0))
-            return None if positive is None else args[0] if positive else b.binary("sub", zero, args[0])
+            return (
+                None
+                if positive is None
+                else args[0]
+                if positive
+                else b.binary("sub", zero, args[0])
+            )
         period = (number(args[-1]) or 0) + (inst.op == "and")
         if period > 1 and (
             inst.op in ("urem", "srem") or (inst.op == "and" and period.bit_count() == 1)
@@ -120,7 +126,7 @@ class Interior:
                 for term, factor in form.terms.items()
                 if isinstance(term, Param) and term.name in self._samples and term.type.bits <= 32
             }
-            rest = form - Affine(named)
+            rest = form - Affine(dict(named.items()))
             terms = tuple(sorted((term.name, factor) for term, factor in named.items()))
             constant = rest.range(self._integers.range)[0]
             # The kernel evaluates the condition at the first work-item of the box, in 64 bits.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from .errors import Declined
 from .facts import ONES, Facts, Grid, Plan, Target, Triple, padded, times
@@ -134,12 +135,8 @@ class _Kernel:
             for name, factor in terms:
                 total = b.binary("add", total, b.binary("mul", b.resize(corner[name], I64), factor))
             inside = b.binary("and", inside, b.compare("sge", total, 0))
-        interior = bodies.interior
-        b.choose(
-            inside,
-            lambda: self._run(interior, plan) or (),
-            lambda: self._border(bodies.general, ragged) or (),
-        )
+        fast = partial(self._run, bodies.interior, plan)
+        b.either(inside, fast, partial(self._border, bodies.general, ragged))
 
     def _border(self, body: Function, ragged: list[int]) -> None:
         """On a CPU the border takes one vector at a time, which keeps its code small."""
@@ -158,9 +155,9 @@ class _Kernel:
         for dim in ragged:
             within = b.compare("slt", self.inputs[f"item{dim}"], self.inputs[f"size{dim}"])
             begun = b.binary("and", begun, within)
-        if partial := [dim for dim in self._ragged(plan.tile) if plan.tile[dim] > 1]:
-            body = _guarded(body, partial)
-        b.choose(begun, lambda: self._run(body, plan) or (), tuple)
+        if cut := [dim for dim in self._ragged(plan.tile) if plan.tile[dim] > 1]:
+            body = _guarded(body, cut)
+        b.either(begun, partial(self._run, body, plan))
 
     def _run(self, body: Function, plan: Plan) -> None:
         if self.plan.regroups:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from .analysis.memory import roots
 from .errors import Declined
@@ -103,7 +104,7 @@ class _Separation:
                 sides[0][position] = replace(pointer, bases=pointer.bases[:1])
                 sides[1][position] = replace(pointer, bases=pointer.bases[1:])
                 first = b.compare("eq", pointer.which, self.numbers.get(pointer.bases[0], -1))
-                return b.choose(first, *(lambda s=s: self._access(b, inst, s) for s in sides))  # type: ignore[misc]
+                return b.choose(first, *(partial(self._access, b, inst, side) for side in sides))
         addresses = (
             b.emit("offset", p.bases[0].type, p.bases[0], p.index, detail=1) for p in pointers
         )

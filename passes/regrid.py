@@ -28,9 +28,10 @@ def regrid(function: Function, facts: Facts) -> Extent | None:
     (loop,), integers, item = cfg.top.children, Integers(cfg), function.param("item0")
     size = facts.global_size[0]
     step = Affine({}, size) if size else Affine({function.param("size0"): 1})
-    phi, *others = loop.header.phis or [None]
-    counter = phi and integers.counter(phi)
-    if phi is None or others or not counter or counter.step != step or len(loop.exits) != 1:
+    if len(loop.header.phis) != 1 or len(loop.exits) != 1:
+        return None
+    (phi,) = loop.header.phis
+    if not (counter := integers.counter(phi)) or counter.step != step:
         return None
     start, latch = integers.form(counter.start), loop.latches[0]
     following = integers.form(phi.args[phi.blocks.index(latch)])

@@ -56,8 +56,8 @@ def _components(b: Builder, inst: Inst, args: list[list[Value]]) -> list[Value]:
         return [(args[0] + args[1])[number(pick) or 0] for pick in args[2]]
     if inst.op == "extractelement":
         chosen = args[0][0]
-        for index, part in enumerate(args[0]):
-            chosen = b.select(_is(b, inst.args[1], index), part, chosen)
+        for index, each in enumerate(args[0]):
+            chosen = b.select(_is(b, inst.args[1], index), each, chosen)
         return [chosen]
     if inst.op == "insertelement":
         new, where = inst.args[1:]

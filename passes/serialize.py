@@ -150,7 +150,7 @@ class _Serializer:
                 return value
             out.insert(
                 at, load := Inst(value.type, "load", [self.slots[value]], align=value.type.align)
-            )  # type: ignore[index]
+            )
             return load
 
         for block in self.body:
@@ -201,15 +201,15 @@ class _Serializer:
             b.jump(copies[start])
             self.function.blocks += copies.values()
             for block, copy in copies.items():
-                target = block.end.blocks[0] if block.end.blocks else None
-                if target is None or target in self.starts:
+                following = block.end.blocks[0] if block.end.blocks else None
+                if following is None or following in self.starts:
                     copy.insts.pop()
                     b.enter(copy)
-                    for value in self.live[target] if target else ():
+                    for value in self.live[following] if following else ():
                         if value in defined and not self.recipes[value]:
                             kept = b.load(value.type, self.slots[value])
                             b.store(b.cast("zext", kept, _stored_type(value.type)), places[value])
-                    b.store(const(I32, exits.setdefault(target, len(exits))), self.following)
+                    b.store(const(I32, exits.setdefault(following, len(exits))), self.following)
                     b.jump(after)
             b.enter(after)
         # All the work-items of a group reach the same barrier.

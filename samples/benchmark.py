@@ -62,7 +62,9 @@ def fastest(launches: list[Launch]) -> Launch:
 
 def measure(queue: cl.CommandQueue, case: Case, with_expert: bool) -> dict[str, object]:
     context, values = queue.context, list(case.arguments(np.random.default_rng(0)).values())
-    arguments = [cl.Buffer(context, 0, v.nbytes) if isinstance(v, np.ndarray) else v for v in values]
+    arguments = [
+        cl.Buffer(context, 0, v.nbytes) if isinstance(v, np.ndarray) else v for v in values
+    ]
     pairs = [(a, v) for a, v in zip(arguments, values, strict=True) if isinstance(v, np.ndarray)]
 
     def launcher(kernel: cl.Kernel, local_size: tuple[int, ...] | None) -> Launch:
@@ -95,7 +97,9 @@ def measure(queue: cl.CommandQueue, case: Case, with_expert: bool) -> dict[str, 
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("names", nargs="*")
     parser.add_argument("--suite", choices=["baseline", "wider"], default="baseline")
     parser.add_argument("--size", choices=["usual", "odd", "small"], default="usual")
@@ -120,7 +124,10 @@ def main() -> int:
         cells = (f"{1e3 * row[r]:9.3f} ms{row[r] / row['launchopt']:7.1f}x" for r in rivals)
         note = "DIFFERENT BITS" if not row["same"] else row["reason"] or ""
         print(f"{name:20}{1e3 * row['launchopt']:9.3f} ms{''.join(cells)}  {note}", flush=True)
-    means = (statistics.geometric_mean(r[rival] / r["launchopt"] for r in results.values()) for rival in rivals)
+    means = (
+        statistics.geometric_mean(r[rival] / r["launchopt"] for r in results.values())
+        for rival in rivals
+    )
     print(f"{'geometric mean':32}" + "".join(f"{mean:19.2f}x" for mean in means))
     if args.json:
         args.json.write_text(json.dumps(results, indent=2))

@@ -22,7 +22,9 @@ from launchopt.passes.facts import ONES, Plan, padded
 
 def launch_of(seed):
     case = generate(seed)
-    arguments = [cl.LocalMemory(a.nbytes) if isinstance(a, Local) else a for a in case.arguments(seed)]
+    arguments = [
+        cl.LocalMemory(a.nbytes) if isinstance(a, Local) else a for a in case.arguments(seed)
+    ]
     return Launch(case.source, case.global_size, case.local_size, arguments, case.global_offset)
 
 
@@ -34,7 +36,10 @@ def random_plan(rng, launch, specializer):
     loops["interior"] = rng.random() < 0.6
     if specializer.obstacle or rng.random() < 0.05:
         return Plan(**loops)
-    lanes, lane_dim = rng.choice([1, 2, 4, 4] if gpu else [1, 4, 8, 16, 16, 16]), rng.randrange(dims)
+    lanes, lane_dim = (
+        rng.choice([1, 2, 4, 4] if gpu else [1, 4, 8, 16, 16, 16]),
+        rng.randrange(dims),
+    )
     copies = list(padded(tuple(rng.choice([1, 1, 2]) for _ in range(dims))))
     if not specializer.cooperative:
         group = padded(tuple(rng.choice([1, 2, 4]) for _ in range(dims)))
@@ -78,7 +83,10 @@ def main(first, count):
             outcomes[run_seed(seed)] += 1
         except Exception as error:
             where = traceback.extract_tb(error.__traceback__)[-1]
-            print(f"seed {seed}: {where.name}:{where.lineno} {type(error).__name__} {error!s:.600}", flush=True)
+            print(
+                f"seed {seed}: {where.name}:{where.lineno} {type(error).__name__} {error!s:.600}",
+                flush=True,
+            )
             outcomes["FAILED"] += 1
     for outcome, number in outcomes.most_common():
         print(f"{number:6} {outcome}")

@@ -86,7 +86,9 @@ class Launch:
         kernel, values = cl.Kernel(program, self.name), self._upload()
         for index, name in enumerate(compiled.emitted.params):
             own = name.startswith("a")
-            kernel.set_arg(index, values[int(name[1:])] if own else extra_argument(name, self.geometry))
+            kernel.set_arg(
+                index, values[int(name[1:])] if own else extra_argument(name, self.geometry)
+            )
         cl.enqueue_nd_range_kernel(driver().queue, kernel, *compiled.grid.sizes(self.global_size))
         return self._results(values)
 

@@ -48,12 +48,13 @@ class Helpers:
         return self._function(type_, f"lo_{called.name}_{type_}", [f"{type_} x"], body)
 
     def reduction(self, op: str, flags: Type) -> str:
-        parts = f" {'|' if op == 'or' else '&'} ".join(f"m.s{l:x}" for l in range(flags.count))
+        parts = f" {'|' if op == 'or' else '&'} ".join(f"m.s{n:x}" for n in range(flags.count))
         body = [f"#if LO_HAS_REDUCE\n    return __builtin_reduce_{op}(m) < 0;", "#else"]
         body += [f"return ({parts}) < 0;", "#endif"]
         self.definitions.setdefault(
             "LO_HAS_REDUCE",
-            "#ifdef __has_builtin\n#define LO_HAS_REDUCE __has_builtin(__builtin_reduce_or)\n#endif",
+            "#ifdef __has_builtin\n"
+            "#define LO_HAS_REDUCE __has_builtin(__builtin_reduce_or)\n#endif",
         )
         return self._function("bool", f"lo_{op}{flags.count}", [f"{c_type(flags)} m"], body)
 
@@ -80,9 +81,9 @@ class Helpers:
             body.append(f"if (m) {whole}")
         elif count <= _UNROLLED_LANES:
             lanes = (
-                f"if (m.s{l}) "
-                + move(f"v.s{l}", element(f"i.s{l}" if indices else str(l * unit.size)))
-                for l in range(count)
+                f"if (m.s{n}) "
+                + move(f"v.s{n}", element(f"i.s{n}" if indices else str(n * unit.size)))
+                for n in range(count)
             )
             fast = [] if indices else [f"if ({self.reduction('and', flags)}(m)) {whole} else"]
             body += [*fast, "{", *lanes, "}"]

@@ -48,7 +48,7 @@ def literal(value: Const) -> str:
     type_, bits = value.type, value.value or 0
     name = c_type(type_)
     if type_.kind == "vector":
-        members = bits or [Const(type_.scalar, 0)]
+        members = value.value or [Const(type_.scalar, 0)]
         members = members[:1] if len(set(members)) == 1 else members
         parts = (str(-(m.value or 0)) if m.type is I1 else literal(m) for m in members)
         return f"(({name})({', '.join(parts)}))"

@@ -20,20 +20,23 @@ _OURS = re.compile(
     r"defined$|__(FILE|LINE|DATE|TIME|COUNTER|VA_ARGS|VA_OPT|FUNCTION|ATOMIC_\w+)_*$|__has_|__is_"
     r"|FP_CONTRACT|CLK_(ADDRESS|FILTER|NORMALIZED|\w+_FENCE)|cl_mem_fence_flags"
 )
-_LITERAL = re.compile(r"[-+()\s]*(\d[\w.]*[-+*/()\s]*)*")
+_NOT_LITERAL = re.compile(r"(?<![\w.])[A-Za-z_]")
 _FLAGS = re.compile(r"-[DU]|-cl-(single-prec|finite|unsafe|fast-rel|no-signed|mad-enable)")
 _CONSTANTS = dict(
-    E=math.e, LOG2E=math.log2(math.e), LOG10E=math.log10(math.e), LN2=math.log(2), LN10=math.log(10),
-    PI=math.pi, PI_2=math.pi / 2, PI_4=math.pi / 4, SQRT2=math.sqrt(2), SQRT1_2=math.sqrt(0.5),
+    E=math.e, LOG2E=math.log2(math.e), LOG10E=math.log10(math.e), LN2=math.log(2),
+    LN10=math.log(10), PI=math.pi, PI_2=math.pi / 2, PI_4=math.pi / 4, SQRT2=math.sqrt(2),
+    SQRT1_2=math.sqrt(0.5),
 ) | {"1_PI": 1 / math.pi, "2_PI": 2 / math.pi, "2_SQRTPI": 2 / math.sqrt(math.pi)}  # fmt: skip
 _TYPES = "char uchar short ushort int uint long ulong half float double".split()
 _FEATURES = """cl_khr_fp64 cl_khr_fp16 __opencl_c_fp64 __opencl_c_int64 __opencl_c_images
-    __opencl_c_read_write_images __opencl_c_3d_image_writes cl_khr_3d_image_writes
-    __opencl_c_generic_address_space __opencl_c_program_scope_global_variables
-    cl_khr_global_int32_base_atomics cl_khr_global_int32_extended_atomics
-    cl_khr_local_int32_base_atomics cl_khr_local_int32_extended_atomics cl_khr_int64_base_atomics
-    cl_khr_int64_extended_atomics cl_khr_subgroups __opencl_c_subgroups cl_intel_subgroups
-    __opencl_c_atomic_order_acq_rel __opencl_c_atomic_order_seq_cst __opencl_c_atomic_scope_device
+    __opencl_c_read_write_images __opencl_c_3d_image_writes
+    cl_khr_3d_image_writes __opencl_c_generic_address_space
+    __opencl_c_program_scope_global_variables cl_khr_global_int32_base_atomics
+    cl_khr_global_int32_extended_atomics cl_khr_local_int32_base_atomics
+    cl_khr_local_int32_extended_atomics cl_khr_int64_base_atomics
+    cl_khr_int64_extended_atomics cl_khr_subgroups __opencl_c_subgroups
+    cl_intel_subgroups __opencl_c_atomic_order_acq_rel
+    __opencl_c_atomic_order_seq_cst __opencl_c_atomic_scope_device
     __opencl_c_work_group_collective_functions""".split()
 
 
@@ -77,7 +80,7 @@ def to_ir(clang: list[str], unit: Unit, macros: Mapping[str, str | None]) -> str
             f"-cl-std=CL{'3.0' if version >= 300 else f'{version / 100:.1f}'}",
             f"-cl-ext=-all,{features}",
             *options,
-            *"-include prelude.h -o - source.cl".split(),
+            *["-include", "prelude.h", "-o", "-", "source.cl"],
         ]
         try:
             done = subprocess.run(
@@ -85,6 +88,8 @@ def to_ir(clang: list[str], unit: Unit, macros: Mapping[str, str | None]) -> str
             )
         except OSError as error:
             raise Postponed(f"clang does not start: {error}") from error
+    if done.returncode < 0:
+        raise Postponed("clang crashed or was killed")
     if done.returncode:
         said = done.stderr.decode(errors="replace").splitlines()
         raise Declined("clang rejects it: " + next((s for s in said if "error" in s), "it crashed"))
@@ -105,7 +110,7 @@ def _prelude(macros: Mapping[str, str | None], options: list[str]) -> str:
             continue
         if text is None:
             lines.append(f"#undef {name}")
-        elif _LITERAL.fullmatch(text) and not name.startswith(("M_", "FLT_", "DBL_")):
+        elif not _NOT_LITERAL.search(text) and not name.startswith(("M_", "FLT_", "DBL_")):
             lines.append(f"#undef {name}\n#define {name} {text}")
         else:  # the driver's own machinery; only that it is defined carries over
             lines.append(f"#ifndef {name}\n#define {name} {name}\n#endif")

@@ -20,8 +20,12 @@ _OPERATORS = dict(
 ) | {"and": "&", "or": "|"}  # fmt: skip
 _FLOAT_TESTS = dict(one="({0} < {1}) | ({0} > {1})", ord="({0} == {0}) & ({1} == {1})")
 _OPPOSITE = dict(ueq="one", uno="ord", ult="oge", ule="ogt", ugt="ole", uge="olt")
-_EXTENSIONS = """cl_khr_fp64 cl_khr_fp16 cl_khr_int64_base_atomics cl_khr_int64_extended_atomics
-    cl_khr_3d_image_writes cl_khr_subgroups""".split()
+_RELAXED = """#pragma OPENCL FP_CONTRACT ON
+#if __clang_major__ >= 11
+#pragma clang fp contract(fast) reassociate(on)
+#endif"""
+_EXTENSIONS = """cl_khr_fp64 cl_khr_fp16 cl_khr_int64_base_atomics
+    cl_khr_int64_extended_atomics cl_khr_3d_image_writes cl_khr_subgroups""".split()
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,11 @@ class Emitted:
 
 
 def emit(
-    function: Function, name: str, attributes: str = "", routines: Mapping[str, Function] = {}
+    function: Function,
+    name: str,
+    attributes: str = "",
+    routines: Mapping[str, Function] = {},
+    relaxed: bool = False,
 ) -> Emitted:
     """`routines` gives the function behind each callee that starts with `ROUTINE`."""
     helpers = Helpers()
@@ -41,7 +49,9 @@ def emit(
     parts.append(
         _Emitter(function, helpers, "").define(f"__kernel {attributes} void {name}", params)
     )
-    return Emitted(program_text(helpers, parts), tuple(param.name for param in params))
+    return Emitted(
+        program_text(helpers, [_RELAXED] * relaxed + parts), tuple(param.name for param in params)
+    )
 
 
 def define_routine(function: Function, callee: str, helpers: Helpers) -> str:

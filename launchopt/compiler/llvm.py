@@ -55,7 +55,7 @@ def optimize(function: Function, passes: Sequence[str]) -> Function:
     return parse(str(module), NAME)
 
 
-def extract_kernel(units: Sequence[str], name: str) -> Function:
+def extract_kernel(units: Sequence[str], name: str, relaxed: bool = False) -> Function:
     """One kernel with its callees inlined, simplified much as its driver would have done."""
     context = llvm.create_context()
     module, *others = (
@@ -66,7 +66,7 @@ def extract_kernel(units: Sequence[str], name: str) -> Function:
     )
     for other in others:
         module.link_in(other)
-    return _extract(module, name)
+    return _extract(module, name, relaxed)
 
 
 def extract_from_bitcode(bitcode: bytes, name: str) -> Function:
@@ -77,7 +77,7 @@ def extract_from_bitcode(bitcode: bytes, name: str) -> Function:
     )
 
 
-def _extract(module: Any, name: str) -> Function:
+def _extract(module: Any, name: str, relaxed: bool) -> Function:
     defined = {each.name: each for each in module.functions if not each.is_declaration}
     if name not in defined:
         raise Declined("clang does not find it in the source")
@@ -88,8 +88,12 @@ def _extract(module: Any, name: str) -> Function:
     _run(module, name, ["global_dead_code_eliminate", "always_inliner"])
     _run(module, name, ["simplify"], unroll=True)
     text = str(module)
-    if re.search(r"= (\w+ )?(fadd|fsub|fmul|fdiv|call) (fast|reassoc|nnan|ninf|nsz|arcp)", text):
-        raise Declined("its build options let the driver change float results as it likes")
+    if not relaxed and re.search(
+        r"= (\w+ )?(fadd|fsub|fmul|fdiv|call) (fast|reassoc|nnan|ninf|nsz|arcp)", text
+    ):
+        raise Declined(
+            "its build options let the driver change float results as it likes; see LAUNCHOPT_FP"
+        )
     function = parse(text, name)
     known = re.compile(r"_Z|llvm\.|__translate_sampler")
     for inst in function.insts():

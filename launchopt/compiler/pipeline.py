@@ -39,7 +39,7 @@ _INTERIOR_ROUNDS = 3
 
 def load_kernel(units: Sequence[str], name: str, target: Target) -> Function:
     """The kernel as its driver computes it, with nothing bound."""
-    function = llvm.extract_kernel(units, name)
+    function = llvm.extract_kernel(units, name, target.relaxed)
     if size(function) > LARGEST_KERNEL:
         raise Declined(f"it has more than {LARGEST_KERNEL:,} instructions")
     lower_builtins(function)
@@ -85,7 +85,8 @@ class Specializer:
     @cached_property
     def bound(self) -> Function:
         function = self.kernel.clone()
-        floats.pin(function, self.target)
+        if not self.target.relaxed:
+            floats.pin(function, self.target)
         bind(function, self.facts)
         return self._stage("bound", function, llvm.SIMPLIFY * 2)
 
@@ -200,9 +201,9 @@ class Specializer:
         }
         # Tells Intel's compiler that the work is already in vectors.
         hint = "__attribute__((vec_type_hint(float16)))" * (plan.lanes > 1 and not self.target.gpu)
-        emitted = emit(function, self.name, hint, routines)
+        emitted = emit(function, self.name, hint, routines, self.target.relaxed)
         if self.dump:
-            self.dump("variant.cl", emitted.source)
+            self.dump("variant.cl", f"// {plan}\n{emitted.source}")
         return Compiled(emitted, grid)
 
 

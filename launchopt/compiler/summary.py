@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..history import Parameter
 from ..passes.addresses import address_of
@@ -14,7 +15,7 @@ from ..passes.errors import Declined
 from ..passes.facts import Plan
 from ..passes.ir.builtins import Builtin, builtin
 from ..passes.ir.model import Function, Param, Value
-from ..passes.ir.types import LOCAL, Type
+from ..passes.ir.types import DOUBLE, FLOAT, LOCAL, Type
 
 _TYPICAL_TRIPS = 32
 
@@ -42,7 +43,7 @@ def describe_parameters(kernel: Function) -> tuple[Parameter, ...]:
         else:
             kind = "local" if param.type.space == LOCAL else "buffer"
         element, *others = elements[param] or {None}
-        free = element and element.kind == "float" and not others and param not in steers
+        free = element and element in (FLOAT, DOUBLE) and not others and param not in steers
         floats = element.size if element and free else 0
         return Parameter(kind, read=param in reads, written=param in writes, floats=floats)
 
@@ -67,6 +68,7 @@ class Traits:
     strided_loop: bool  # a loop whose neighbouring iterations read what gathers would fetch
 
 
+@lru_cache(maxsize=1)
 def traits(flat: Function, dims: int) -> Traits:
     gathers, shared, strided = [0.0] * dims, [0.0] * dims, [False] * dims
     for dim in range(dims):

@@ -48,6 +48,7 @@ def _environment(scratch: str) -> dict[str, str]:
         environment.setdefault("POCL_AFFINITY", "1")  # or short timings vary twofold
     return environment | {
         **{f"LAUNCHOPT_{name}": str(value) for name, value in passed.items() if value},
+        "LAUNCHOPT_FP": "relaxed" if chosen.relaxed else "exact",
         "LAUNCHOPT_LOG": os.environ.get("LAUNCHOPT_LOG", "error"),
         "PYTHONPATH": os.pathsep.join([*path, str(Path(__file__).parents[2])]),
         # Candidates stay out of the drivers' own caches.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,8 @@ class Driver:
                 if program.link_options is None:
                     return self.build(source, options)
                 built.append(cl.Program(self.context, source).compile([_joined(options)]))
-        return cl.link_program(self.context, built, list(program.link_options or ()))
+        link: Callable[..., cl.Program] = cl.link_program
+        return link(self.context, built, list(program.link_options or ()))
 
     def upload(self, array: NDArray[Any]) -> cl.Buffer:
         return cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
@@ -86,14 +87,19 @@ class Driver:
         text = "".join(part for unit in program.units for part in (unit.text, *unit.headers))
         if target.contraction == "anywhere" and clang.forbids_contraction(text):
             target = replace(target, contraction="expression")
+        if settings().relaxed:  # an explicit FMA would keep the driver from reordering a sum
+            target = replace(target, relaxed=True, contraction="never")
         kernel = load_kernel(self._ir[program.digest], name, target)
         if self.gpu:  # it has no vector units within a thread, so one form of each built-in
             return kernel, target
         forms = {}
         for called, result in inexact_calls(kernel).items():
+            if target.relaxed and called.elementwise and result.count == 1:
+                forms[called.symbol] = {"scalar": "", "vector": ""}
+                continue
             key = storage.key("sweep", self.id, called.symbol, *options)
             if (found := storage.store().get(key)) is None:
-                found = agreeing_forms(self, called, result, target, options)
+                found = agreeing_forms(self, called, result, self._target(options), options)
                 storage.store().put(key, found)
             if not found.keys() & {"scalar", "vector"}:
                 raise Declined(f"this driver's {called.name} gives other bits in any other launch")

@@ -18,6 +18,7 @@ from .driver import Driver
 Bytes = NDArray[np.uint8]
 CANARY = 4096  # bytes on each side; this and the span are in replay.cl too
 _SPAN = 64
+TOLERANCE = {4: 1e-4, 8: 1e-12}  # of LAUNCHOPT_FP=relaxed, by the size of a float
 
 
 @cache
@@ -37,7 +38,9 @@ class Segment:
         self.shape = first.details[2:]
         self.words = (data.size + 3 + 2 * CANARY) // 4
         self.recorded = self._buffer()
-        cl.enqueue_fill_buffer(self.queue, self.recorded, np.uint32(0xA5A5A5A5), 0, 4 * self.words)
+        cl.enqueue_fill_buffer(
+            self.queue, self.recorded, np.full(4, 0xA5, np.uint8), 0, 4 * self.words
+        )
         cl.enqueue_copy(self.queue, self.recorded, data, dst_offset=CANARY)
         self.memory: Any = self._buffer()
         if self.shape:
@@ -68,7 +71,9 @@ class Segment:
                 "scramble", words, self.memory, self.recorded, np.uint64(words), np.int32(kind)
             )
         for start in (0, CANARY + self.size) if other_canaries and not self.shape else ():
-            cl.enqueue_fill_buffer(self.queue, self.memory, np.uint8(0x3C), start, CANARY)
+            cl.enqueue_fill_buffer(
+                self.queue, self.memory, np.full(1, 0x3C, np.uint8), start, CANARY
+            )
 
     def copy(self) -> cl.Buffer:
         copy = self._buffer()
@@ -92,3 +97,14 @@ class Segment:
     def canaries_equal(self, other: cl.Buffer) -> bool:
         behind = self.words - CANARY // 4
         return self._same(other, 0, CANARY // 4) and self._same(other, behind, self.words)
+
+    def is_close(self, other: cl.Buffer) -> bool:
+        """Within a share of each value, plus that share of the typical value, for sums that cancel."""
+        found, expected = (np.empty(self.size // self.floats, f"f{self.floats}") for _ in range(2))
+        for array, buffer in ((found, self.memory), (expected, other)):
+            cl.enqueue_copy(self.queue, array, buffer, src_offset=CANARY)
+        sizes, share = np.abs(expected[np.isfinite(expected)]), TOLERANCE[self.floats]
+        floor = share * float(np.median(sizes)) if sizes.size else 0.0
+        return self.canaries_equal(other) and np.allclose(
+            found, expected, share, floor, equal_nan=True
+        )

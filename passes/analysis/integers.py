@@ -202,7 +202,7 @@ class Integers:
             if fixed.terms or list(moving.terms.values()) != [1]:
                 continue
             counter = self.counter(next(iter(moving.terms)))
-            start = counter and number(counter.start)
+            start = number(counter.start) if counter else None
             if counter is None or start is None or counter.step.terms or predicate == "eq":
                 continue
             first, step = start + moving.constant, counter.step.constant

@@ -12,7 +12,7 @@ from ..facts import Facts
 from ..ir.builtins import Effect, builtin, effect
 from ..ir.model import Block, Function, Inst, Param, Value
 from ..ir.rewrite import backward_slice
-from ..ir.types import CONSTANT, LOCAL, PRIVATE
+from ..ir.types import CONSTANT, PRIVATE
 from .cfg import Cfg
 from .integers import Affine, Integers, Range
 from .memory import Access, accesses, roots

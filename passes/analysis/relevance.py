@@ -20,9 +20,7 @@ def binding_pays(function: Function) -> set[Param]:
             seeds += inst.args
         elif inst.op in DIVISIONS:
             seeds.append(inst.args[1])
-        elif inst.op == "select":
-            seeds.append(inst.args[0])
-        elif builtin(inst.callee).name.startswith("vload"):
+        elif inst.op == "select" or builtin(inst.callee).name.startswith("vload"):
             seeds.append(inst.args[0])
     found, pending = set(), seeds
     while pending:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from ..facts import Facts
 from ..ir.builtins import Effect, effect
-from ..ir.model import FALSE, TRUE, Block, Function, Inst, Value, number
+from ..ir.model import FALSE, TRUE, Block, Function, Global, Inst, Param, Value, number
 from ..ir.rewrite import backward_slice
 from .cfg import Cfg, Loop
 from .memory import Access
@@ -85,7 +85,8 @@ class _Simulation:
         grid = np.indices([param.limit for param in ids]).reshape(len(ids), -1)
         self.values: dict[Value, Numbers | None] = dict(zip(ids, grid, strict=True))
         self.group = np.arange(self.count) // (self.count // prod(p.limit for p in groups))
-        for index, base in enumerate([*function.params, *function.globals()]):
+        bases: list[Param | Global] = [*function.params, *function.globals()]
+        for index, base in enumerate(bases):
             if base.type.kind == "pointer" and base.name not in overlapping:
                 self.values[base] = np.array(index << 31)
         self.arrivals: dict[Block, list[_Arrival]] = defaultdict(list)
@@ -146,7 +147,7 @@ class _Simulation:
             taken = mask & self._possible(block.end.args[0], not side) if block.end.args else mask
             if taken.any():
                 phis = {p: self._get(p.args[p.blocks.index(block)]) for p in target.phis}
-                self.arrivals[target].append(_Arrival(taken, {**phis}, touches))
+                self.arrivals[target].append(_Arrival(taken, dict(phis.items()), touches))
 
     def _get(self, value: Value) -> Numbers | None:
         known = number(value)
@@ -163,7 +164,7 @@ class _Simulation:
 
     def _compute(self, inst: Inst) -> Numbers | None:
         name, bits = inst.detail if inst.op in ("icmp", "call") else inst.op, inst.type.bits
-        args = [known for arg in inst.args if (known := self._get(arg)) is not None]
+        args: list[Any] = [known for arg in inst.args if (known := self._get(arg)) is not None]
         if len(args) < len(inst.args):
             return None
         if name in _UNSIGNED:

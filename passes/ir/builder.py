@@ -22,6 +22,7 @@ from .model import (
 )
 from .types import I1, I32, PRIVATE, VOID, Type, pointer, vector
 
+Action = Callable[[], object]
 _FOLD = {
     "add": operator.add,
     "sub": operator.sub,
@@ -173,6 +174,10 @@ class Builder:
         self.enter(join)
         self._known = known  # what came before the branch dominates the join
         return [self.phi(pair) for pair in zip(*results, strict=True)]
+
+    def either(self, condition: Value, yes: Action, no: Action = lambda: None) -> None:
+        """`choose`, for sides that give no values."""
+        self.choose(condition, lambda: (yes(), ())[1], lambda: (no(), ())[1])
 
     @contextmanager
     def repeat(self, count: Value | int) -> Iterator[Value]:

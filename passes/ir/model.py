@@ -14,11 +14,11 @@ from typing import Any
 from .types import I1, Type
 
 INT_BINARY = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or xor".split())
-FLOAT_BINARY = frozenset("fadd fsub fmul fdiv frem".split())
-DIVISIONS = frozenset("udiv sdiv urem srem".split())
+FLOAT_BINARY = frozenset(["fadd", "fsub", "fmul", "fdiv", "frem"])
+DIVISIONS = frozenset(["udiv", "sdiv", "urem", "srem"])
 CASTS = frozenset(
-    "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp "
-    "bitcast addrspacecast ptrtoint inttoptr".split()
+    """trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp bitcast
+    addrspacecast ptrtoint inttoptr""".split()
 )
 
 

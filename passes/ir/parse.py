@@ -8,8 +8,21 @@ from collections import defaultdict
 
 from ..errors import Declined
 from . import types
-from .model import CASTS, FLOAT_BINARY, INT_BINARY, Block, Const, Function, Global, Inst, Param
-from .model import Value, const, number, wrap
+from .model import (
+    CASTS,
+    FLOAT_BINARY,
+    INT_BINARY,
+    Block,
+    Const,
+    Function,
+    Global,
+    Inst,
+    Param,
+    Value,
+    const,
+    number,
+    wrap,
+)
 from .rewrite import sort_blocks
 from .types import I1, I8, I32, I64, VOID, Type
 
@@ -167,7 +180,8 @@ class _Parser:
     def variable(self, name: str, type_: Type) -> Value:
         if name not in self.definitions:
             raise Declined("it takes the address of a function")
-        saved, words = self.tokens, []
+        saved = self.tokens
+        words: list[str] = []
         self.begin(self.definitions[name])
         while not words or words[-1] not in ("global", "constant"):
             words.append(self.next())

@@ -5,8 +5,19 @@ from __future__ import annotations
 import struct
 
 from .builtins import Effect, effect
-from .model import CASTS, FLOAT_BINARY, INT_BINARY, Block, Const, Function, Global, Inst, Param
-from .model import Value, wrap
+from .model import (
+    CASTS,
+    FLOAT_BINARY,
+    INT_BINARY,
+    Block,
+    Const,
+    Function,
+    Global,
+    Inst,
+    Param,
+    Value,
+    wrap,
+)
 from .types import DOUBLE, HALF, VOID, Type
 
 NAME = "k"

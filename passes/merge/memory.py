@@ -258,13 +258,8 @@ class Memory:
                 b.call("lo.masked.store", VOID, pointer, needed, const(I32, align), value)
             return
         indices = self._indices(stream, shift)
-
-        def together() -> list[Value]:
-            b.store(value, self._pointer(stream, shift), stream.align)
-            return []
-
-        def apart() -> list[Value]:
-            b.call("lo.scatter", VOID, *self._scattered(stream, indices, needed), value)
-            return []
-
-        b.choose(self._happens_to_be_contiguous(stream, indices, needed), together, apart)
+        b.either(
+            self._happens_to_be_contiguous(stream, indices, needed),
+            lambda: b.store(value, self._pointer(stream, shift), stream.align),
+            lambda: b.call("lo.scatter", VOID, *self._scattered(stream, indices, needed), value),
+        )
