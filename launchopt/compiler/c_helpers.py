@@ -95,9 +95,10 @@ class Helpers:
             offset = lane("i", c_type(indices.scalar, True)) if indices else f"l * {unit.size}"
             ordered = storing and indices  # the last lane wins where two share an address
             loop = _LANE_LOOP.format(safety="enable" if ordered else "assume_safety", count=count)
-            body += [
-                loop,
-                f"    if ({lane('m', 'int')}) {move(lane('v', c_type(unit)), element(offset))}",
-            ]
+            value, active = lane("v", c_type(unit)), lane("m", "int")
+            if storing:
+                body += [loop, f"    if ({active}) {element(offset)} = {value};"]
+            else:  # a masked store into `v` would stall the load that follows it
+                body += [loop, f"    {value} = {active} ? {element(offset)} : 0;"]
         body += [] if storing else ["return v;"]
         return self._function("void" if storing else name, label, params, body)

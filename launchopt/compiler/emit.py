@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..passes.errors import Declined
-from ..passes.ir.builtins import SPACES
+from ..passes.ir.builtins import QUERIES, SPACES, builtin
 from ..passes.ir.model import CASTS, INT_BINARY, Block, Const, Function, Inst, Param, Value, number
 from ..passes.ir.types import I1, I8, LOCAL, VOID, Type, integer
 from . import c_calls
@@ -35,23 +35,25 @@ class Emitted:
 
 
 def emit(
-    function: Function,
-    name: str,
-    attributes: str = "",
-    routines: Mapping[str, Function] = {},
-    relaxed: bool = False,
+    function: Function, name: str, routines: Mapping[str, Function], relaxed: bool, outline: bool
 ) -> Emitted:
-    """`routines` gives the function behind each callee that starts with `ROUTINE`."""
+    """`routines` gives the function behind each callee that starts with `ROUTINE`.
+
+    With `outline`, the work is a plain function that the kernel calls. CPU drivers then leave it
+    out of their own passes over work-items, which have nothing to gain and can miscompile it.
+    """
     helpers = Helpers()
-    parts = [define_routine(routine, callee, helpers) for callee, routine in routines.items()]
+    parts = [_RELAXED] * relaxed
+    parts += [define_routine(routine, callee, helpers) for callee, routine in routines.items()]
     used = {arg for inst in function.insts() for arg in inst.args}
     params = [param for param in function.params if param in used or param.type.space == LOCAL]
+    emitter = _Emitter(function, helpers, "")
     parts.append(
-        _Emitter(function, helpers, "").define(f"__kernel {attributes} void {name}", params)
+        emitter.outline(name, params)
+        if outline
+        else emitter.define(f"__kernel void {name}", params)
     )
-    return Emitted(
-        program_text(helpers, [_RELAXED] * relaxed + parts), tuple(param.name for param in params)
-    )
+    return Emitted(program_text(helpers, parts), tuple(param.name for param in params))
 
 
 def define_routine(function: Function, callee: str, helpers: Helpers) -> str:
@@ -73,6 +75,28 @@ class _Emitter:
         self.labels = {block: f"b{index}" for index, block in enumerate(function.blocks)}
         self.ahead: list[str] = []
         self.declarations: list[str] = []
+
+    def outline(self, name: str, params: Sequence[Param]) -> str:
+        """What only a kernel may have, its ids and its local arrays, is passed in."""
+        passed: dict[Value, Value] = {}
+        arguments, arrays = [param.name for param in params], []
+        for inst in self.function.insts():
+            if builtin(inst.callee).name in QUERIES:
+                passed[inst] = Param(inst.type, f"q{len(passed)}")
+                arguments.append(self.expression(inst))
+        for array in (each for each in self.function.globals() if each.data is None):
+            passed[array] = Param(array.type, label := f"q{len(passed)}", True, array.align)
+            arrays.append(f"__local uchar {label}[{array.size}] __attribute__((aligned(128)));")
+            arguments.append(f"(__local void*){label}")
+        self.function.substitute(passed)
+        for block in self.function.blocks:
+            block.insts = [inst for inst in block.insts if inst not in passed]
+        extras = [each for each in passed.values() if isinstance(each, Param)]
+        # Were it static, LLVM would move the arrays into it, where PoCL shares them among groups.
+        work = self.define("__attribute__((noinline)) void lo_work", [*params, *extras])
+        signature = ", ".join(map(self.parameter, params)) or "void"
+        head = f"__kernel __attribute__((vec_type_hint(float16))) void {name}({signature}) {{"
+        return "\n    ".join([work + head, *arrays, f"lo_work({', '.join(arguments)});"]) + "\n}\n"
 
     def define(self, head: str, params: Sequence[Param]) -> str:
         signature = ", ".join(map(self.parameter, params))
@@ -109,10 +133,11 @@ class _Emitter:
             self.ahead.append(f"typedef struct {{ {member} {aligned}; }} lo_{name};")
             self.names[param] = f"((__private uchar*)&{name})"
             return f"lo_{name} {name}"
+        restrict = "restrict " * param.noalias
         if param.type.space == LOCAL:  # drivers align local memory for the type that it points to
             self.names[param] = f"(({c_type(param.type)}){name})"
-            return f"__local {'uint4' if param.align <= 16 else 'ulong16'}* {name}"
-        return f"{c_type(param.type)} {'restrict ' * param.noalias}{name}"
+            return f"__local {'uint4' if param.align <= 16 else 'ulong16'}* {restrict}{name}"
+        return f"{c_type(param.type)} {restrict}{name}"
 
     def arrays(self) -> None:
         def declare(value: Value, name: str, size: int, align: int) -> str:

@@ -199,9 +199,8 @@ class Specializer:
             callee: merge_routine(self.target.routines[callee.removeprefix(ROUTINE)], plan.lanes)
             for callee in sorted(callees)
         }
-        # Tells Intel's compiler that the work is already in vectors.
-        hint = "__attribute__((vec_type_hint(float16)))" * (plan.lanes > 1 and not self.target.gpu)
-        emitted = emit(function, self.name, hint, routines, self.target.relaxed)
+        outline = plan.regroups and not self.target.gpu
+        emitted = emit(function, self.name, routines, self.target.relaxed, outline)
         if self.dump:
             self.dump("variant.cl", f"// {plan}\n{emitted.source}")
         return Compiled(emitted, grid)

@@ -80,7 +80,7 @@ class Contest:
         return Trial(plan, self._rank)
 
     def blame(self, plan: Plan) -> frozenset[str] | None:
-        """The transformations to ban, now that `plan` gave other bits. None if binding alone does."""
+        """What to ban, now that `plan` gave other bits. None if binding alone does too."""
         if self._sound is None:
             if not self.replay.verify(self._build(Plan()).runnable):
                 return None

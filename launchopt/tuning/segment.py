@@ -99,7 +99,7 @@ class Segment:
         return self._same(other, 0, CANARY // 4) and self._same(other, behind, self.words)
 
     def is_close(self, other: cl.Buffer) -> bool:
-        """Within a share of each value, plus that share of the typical value, for sums that cancel."""
+        """Within a share of each value plus that share of the median, since sums can cancel."""
         found, expected = (np.empty(self.size // self.floats, f"f{self.floats}") for _ in range(2))
         for array, buffer in ((found, self.memory), (expected, other)):
             cl.enqueue_copy(self.queue, array, buffer, src_offset=CANARY)

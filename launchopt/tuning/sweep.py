@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -37,13 +38,15 @@ def agreeing_forms(
     forms = {"scalar": [sweep.alone(1)]}
     if called.elementwise and result.count == 1:
         forms["vector"] = [sweep.alone(16), sweep.alone(8)]
-    agreeing = dict.fromkeys(sweep.run(forms), "")
-    if "scalar" in agreeing and "vector" not in agreeing:
-        with suppress(Declined, RuntimeError, cl.Error):  # the scalar form remains
+    seconds = sweep.run(forms)
+    agreeing = dict.fromkeys(seconds, "")
+    if "scalar" in agreeing:
+        with suppress(Declined, RuntimeError, cl.Error):  # the other forms remain
             binary = driver.build(routines.wrapper_source(called, result), options).binaries[0]
             text = routines.read_routine(binary, target)
-            if text and sweep.run({"routine": [sweep.routine(text)]}):
-                agreeing["routine"] = text
+            seconds |= sweep.run({"routine": [sweep.routine(text)]}) if text else {}
+            if text and seconds.get("routine", math.inf) < 0.8 * seconds.get("vector", math.inf):
+                agreeing = {"scalar": "", "routine": text}
     return agreeing
 
 
@@ -68,7 +71,8 @@ class _Sweep:
         called, rows = self.called.with_width(width) if width > 1 else self.called, iter(self.rows)
         if width > 1:
             args = ", ".join(f"vload{width}(0, {row} + i)" for row in rows)
-            return f"vstore{width}(as_{self.unit}{width}({self.helpers.spelling(called)}({args})), 0, out + i);"
+            value = f"as_{self.unit}{width}({self.helpers.spelling(called)}({args}))"
+            return f"vstore{width}({value}, 0, out + i);"
         pairs = zip(called.params, self.operands, strict=True)
         args = ", ".join(
             f"({name})({', '.join(f'{next(rows)}[i]' for _ in range(n))})" for name, (_, n) in pairs
@@ -108,16 +112,19 @@ class _Sweep:
         if scalar not in _FLOATS:
             return f"{self.rows[row]}[i] = (char)lo_mix(start + i) >> i % 6;"
         bits, exponent, width = _FLOATS[scalar]
-        return f"{self.rows[row]}[i] = as_{scalar}(({bits})(lo_bits(start + i, {row}, {exponent}) >> {64 - width}));"
+        top = f"lo_bits(start + i, {row}, {exponent}) >> {64 - width}"
+        return f"{self.rows[row]}[i] = as_{scalar}(({bits})({top}));"
 
-    def run(self, forms: dict[str, list[str]]) -> list[str]:
+    def run(self, forms: dict[str, list[str]]) -> dict[str, float]:
+        """The forms that agree, with the seconds that they take on numbers near one."""
         driver, queue, start = self.driver, self.driver.queue, "size_t i = get_global_id(0);"
         fills = " ".join(map(self._fill, range(len(self.rows)), self.inputs))
         parts = [
             Path(__file__).with_name("sweep.cl").read_text(),
             f"LO_COMPARE({self.unit}, {c_type(integer(self.result.scalar.bits))})",
             f"kernel void fill(global uchar *in, uint start) {{ {start} {fills} }}",
-            f"kernel void stock(global uchar *in, global {self.unit} *out) {{ {start} {self._call(1)} }}",
+            f"kernel void stock(global uchar *in, global {self.unit} *out)",
+            f"{{ {start} {self._call(1)} }}",
             *(
                 text.replace("NAME", f"{form}{n}")
                 for form, texts in forms.items()
@@ -130,7 +137,7 @@ class _Sweep:
         expected, found = (
             cl.Buffer(driver.context, 0, 8 * _CHUNK * self.result.count) for _ in range(2)
         )
-        agreeing, differs = list(forms), np.zeros(1, np.int32)
+        agreeing, differs = dict.fromkeys(forms, 0.0), np.zeros(1, np.int32)
         for first in range(0, _INPUTS, _CHUNK):
             if not agreeing:
                 break
@@ -138,12 +145,15 @@ class _Sweep:
             kernels["stock"](queue, (_CHUNK,), (64,), inputs, expected)
             for form in list(agreeing):
                 flag = driver.upload(np.zeros(1, np.int32))
-                for n in range(len(forms[form])):
-                    kernels[f"{form}{n}"](queue, (_CHUNK // _SPAN,), (1,), inputs, found)
+                for n in reversed(range(len(forms[form]))):
+                    event = kernels[f"{form}{n}"](queue, (_CHUNK // _SPAN,), (1,), inputs, found)
                     kernels["compare"](
                         queue, (_CHUNK * self.result.count,), (64,), expected, found, flag
                     )
                 cl.enqueue_copy(queue, differs, flag)
+                agreeing[form] += (
+                    (event.profile.end - event.profile.start) * 1e-9 * (first >> 24 == 1)
+                )
                 if differs[0]:
-                    agreeing.remove(form)
+                    del agreeing[form]
         return agreeing

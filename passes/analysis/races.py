@@ -43,9 +43,15 @@ def require_independence(function: Function, facts: Facts, writes_too: bool = Fa
         if count > _PAIR_LIMIT or not prover.apart(store, load):
             if writes_too and load.writes:
                 raise Declined("its iterations may write the same place")
+            if store.size and load.size and _base(store) is not _base(load):
+                raise Declined("it reads and writes buffers that overlap")
             doubtful |= {store, load}
-    if doubtful and collide(function, prover.cfg, facts, doubtful):
+    if doubtful and collide(function, prover.cfg, doubtful):
         raise Declined("its work-items may pass data to each other without a barrier")
+
+
+def _base(access: Access) -> Value:
+    return address_of(access.address).base
 
 
 def _pairs(cfg: Cfg, facts: Facts, writes_too: bool) -> Iterator[tuple[Access, Access]]:
@@ -129,7 +135,7 @@ class _Prover:
     def apart(self, store: Access, load: Access) -> bool:
         if not (store.size and load.size):
             return False
-        if address_of(store.address).base is not address_of(load.address).base:
+        if _base(store) is not _base(load):
             return False
         (left, lefts), (right, rights) = self._expanded(store), self._expanded(load)
         if left == right and store.size == load.size and self._own_cell(left):

@@ -16,21 +16,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..facts import Facts
+from ..addresses import address_of
 from ..ir.builtins import Effect, effect
-from ..ir.model import FALSE, TRUE, Block, Function, Global, Inst, Param, Value, number
+from ..ir.model import FALSE, TRUE, Block, Function, Inst, Value, number
 from ..ir.rewrite import backward_slice
+from ..ir.types import LOCAL
 from .cfg import Cfg, Loop
 from .memory import Access
 
 Numbers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 _MOST_ITEMS = 1 << 24
+_MOST_CELLS = 1 << 27
+_LOCAL_ROOM = 1 << 24  # bytes; more than any device has
+_NOBODY, _SEVERAL = -1, -2
 _MOST_WORK = 1 << 29  # work-items times instructions
 _SIGNED: dict[str, Callable[..., Any]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "and": operator.and_,
     "or": operator.or_, "xor": operator.xor, "shl": operator.lshift, "ashr": operator.rshift,
-    "srem": np.fmod, "sdiv": lambda a, b: (a - np.fmod(a, b)) // b, "offset": operator.add,
+    "srem": np.fmod, "sdiv": lambda a, b: (a - np.fmod(a, b)) // b,
     "llvm.smin": np.minimum, "llvm.smax": np.maximum, "select": np.where,
     "sext": np.positive, "trunc": np.positive, "freeze": np.positive,
     "eq": operator.eq, "ne": operator.ne,
@@ -50,6 +54,7 @@ class _Doubt(Exception):
 @dataclass(frozen=True, eq=False)
 class _Touch:
     access: Access
+    base: Value
     places: Numbers
     items: Numbers
 
@@ -61,34 +66,29 @@ class _Arrival:
     touches: frozenset[_Touch]  # since the last barrier
 
 
-def collide(function: Function, cfg: Cfg, facts: Facts, watched: set[Access]) -> bool:
+def collide(function: Function, cfg: Cfg, watched: set[Access]) -> bool:
     """False if no work-item reads, through `watched`, what another writes between two barriers."""
     try:
         with np.errstate(all="ignore"):
-            _Simulation(function, cfg, facts, watched).run()
+            _Simulation(function, cfg, watched).run()
     except _Doubt:
         return True
     return False
 
 
 class _Simulation:
-    def __init__(self, function: Function, cfg: Cfg, facts: Facts, watched: set[Access]) -> None:
+    def __init__(self, function: Function, cfg: Cfg, watched: set[Access]) -> None:
         self.cfg, self.watched = cfg, {access.inst: access for access in watched}
         addresses = backward_slice(access.address for access in watched)
         self.relevant = addresses | backward_slice(block.end for block in cfg.order)
         groups = [p for p in function.params if p.name.startswith("group") and p in addresses]
         ids = groups + [p for p in function.params if p.name.startswith("item")]
         self.count = prod(param.limit for param in ids)
-        overlapping = {f"a{fact.index}" for fact in facts.pointers if not fact.whole}
         if self.count > _MOST_ITEMS or not all(access.size for access in watched):
             raise _Doubt
         grid = np.indices([param.limit for param in ids]).reshape(len(ids), -1)
         self.values: dict[Value, Numbers | None] = dict(zip(ids, grid, strict=True))
         self.group = np.arange(self.count) // (self.count // prod(p.limit for p in groups))
-        bases: list[Param | Global] = [*function.params, *function.globals()]
-        for index, base in enumerate(bases):
-            if base.type.kind == "pointer" and base.name not in overlapping:
-                self.values[base] = np.array(index << 31)
         self.arrivals: dict[Block, list[_Arrival]] = defaultdict(list)
         self.work = 0
 
@@ -132,10 +132,7 @@ class _Simulation:
         touches = frozenset().union(*(each.touches for each in arrivals))
         for inst in block.insts:
             if inst in self.watched:
-                if (places := self._get(self.watched[inst].address)) is None:
-                    raise _Doubt
-                places = (places + (self.group << 40))[mask]
-                touches |= {_Touch(self.watched[inst], places, np.flatnonzero(mask))}
+                touches |= {self._touch(self.watched[inst], mask)}
             elif inst.op == "ret" or effect(inst) is Effect.BARRIER:
                 _check(touches)
                 touches = frozenset()
@@ -148,6 +145,15 @@ class _Simulation:
             if taken.any():
                 phis = {p: self._get(p.args[p.blocks.index(block)]) for p in target.phis}
                 self.arrivals[target].append(_Arrival(taken, dict(phis.items()), touches))
+
+    def _touch(self, access: Access, mask: Flags) -> _Touch:
+        address = address_of(access.address)
+        if (places := self._get(address.index)) is None:
+            raise _Doubt
+        places = np.broadcast_to(places, mask.shape)[mask] + address.constant
+        if address.base.type.space == LOCAL:  # each group has its own
+            places = places + self.group[mask] * _LOCAL_ROOM
+        return _Touch(access, address.base, places, np.flatnonzero(mask))
 
     def _get(self, value: Value) -> Numbers | None:
         known = number(value)
@@ -191,23 +197,21 @@ class _Simulation:
 
 
 def _check(touches: frozenset[_Touch]) -> None:
-    unit = gcd(*(min(touch.access.size, touch.access.inst.align) for touch in touches))
-
-    def cells(writes: bool) -> tuple[Numbers, Numbers]:
-        rows = [
-            (touch.places + shift, touch.items)
-            for touch in touches
-            if touch.access.writes == writes
-            for shift in range(0, touch.access.size, unit)
-        ] or [(np.zeros(0, np.int64),) * 2]
-        places, items = map(np.concatenate, zip(*rows, strict=True))
-        return places, items
-
-    (written, writers), (read, readers) = cells(True), cells(False)
-    if len(written) and len(read):
-        order = np.lexsort((writers, written))
-        written, writers = written[order], writers[order]
-        first, last = (np.searchsorted(written, read, side) for side in ("left", "right"))
-        hit = first < last
-        if ((writers[first[hit]] != readers[hit]) | (writers[last[hit] - 1] != readers[hit])).any():
+    for base in {touch.base for touch in touches if touch.access.writes}:
+        mine = sorted((t for t in touches if t.base is base), key=lambda t: not t.access.writes)
+        unit = gcd(*(min(touch.access.size, touch.access.inst.align) for touch in mine))
+        low = min(int(touch.places.min()) for touch in mine)
+        high = max(int(touch.places.max()) + touch.access.size for touch in mine)
+        if (high - low) // unit > _MOST_CELLS:
             raise _Doubt
+        writer = np.full((high - low) // unit, _NOBODY, np.int32)
+        for touch in mine:
+            first = (touch.places - low) // unit
+            for cells in (first + part for part in range(touch.access.size // unit)):
+                before = writer[cells]
+                clash = (before != _NOBODY) & (before != touch.items)
+                if touch.access.writes:
+                    writer[cells] = touch.items
+                    writer[cells[clash | (writer[cells] != touch.items)]] = _SEVERAL
+                elif clash.any():
+                    raise _Doubt

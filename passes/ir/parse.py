@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections import defaultdict
+from itertools import pairwise
 
 from ..errors import Declined
 from . import types
@@ -64,7 +65,7 @@ def constant_bytes(value: Const) -> bytes:
 class _Parser:
     def __init__(self, header: list[str]) -> None:
         pairs = (line.split(" = ", 1) for line in header if line[:1] in ("%", "@"))
-        self.definitions = {name: text for name, text in pairs}
+        self.definitions = dict(pairs)
         self.values: dict[str, Value] = {}
         self.forward: dict[Value, str] = {}
         self.blocks: dict[str, Block] = defaultdict(Block)
@@ -319,7 +320,7 @@ class _Parser:
             callee = _TYPE_SUFFIXES.sub("", callee)
         inst = Inst(type_, "call", [], callee)
         if not callee.startswith(_HINTS) and self.accept("(") and not self.accept(")"):
-            aligns = [int(a) for a, b in zip(self.tokens, self.tokens[1:]) if b == "align"]
+            aligns = [int(a) for a, b in pairwise(self.tokens) if b == "align"]
             inst.args = self.operands()
             pointers = sum(arg.type.kind == "pointer" for arg in inst.args)
             inst.align = min(aligns) if len(aligns) == pointers > 0 else 1

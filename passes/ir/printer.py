@@ -26,7 +26,7 @@ LAYOUT = "e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256-v512:51
 _ATTRIBUTES = {
     Effect.NONE: "nounwind willreturn nosync speculatable memory(none)",
     Effect.READS: "nounwind willreturn nosync memory(argmem: read, inaccessiblemem: read)",
-    Effect.WRITES: "nounwind willreturn nosync memory(argmem: readwrite, inaccessiblemem: readwrite)",
+    Effect.WRITES: "nounwind willreturn memory(argmem: readwrite, inaccessiblemem: readwrite)",
 }
 
 

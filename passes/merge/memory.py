@@ -153,7 +153,7 @@ class Memory:
         self.loaded.update(zip(((stream, each) for each in run), columns, strict=True))
 
     def _load_dense(self, stream: Stream, shift: int) -> Value:
-        """Bytes between two addresses that the kernel reads are in bounds, so they may be loaded."""
+        """Bytes between two addresses that the kernel reads are in bounds too."""
         step, size = self._step(stream) or 0, stream.type.size
         origin, width = min(self.wanted[stream]), size * self.lanes
         record = (shift - origin) // abs(step)

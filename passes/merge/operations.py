@@ -73,7 +73,7 @@ class Operations:
             values.define(inst, copy, self._narrowed(merged) if wide else b.append(merged))
 
     def _narrowed(self, inst: Inst) -> Value:
-        """Out of range, a processor's scalar conversion truncates where its vector one saturates."""
+        """Out of range, a scalar conversion truncates where a vector one may saturate."""
         if inst.op in ("fptosi", "fptoui") and inst.type.scalar.bits < 32:
             whole = self.b.cast("fptosi", inst.args[0], inst.type.like(I32))
             return self.b.cast("trunc", whole, inst.type)

@@ -9,7 +9,7 @@ from ..ir.model import Value
 
 
 def permute(b: Builder, picks: Sequence[tuple[Value, int]]) -> Value:
-    """The vector of the given (source, element) pairs. All have as many elements as there are picks."""
+    """The vector of these (source, element) pairs. Each source is as long as `picks`."""
     count = len(picks)
     first, *others = dict.fromkeys(source for source, _ in picks)
     places = [index if source is first else 0 for source, index in picks]
