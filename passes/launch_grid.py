@@ -68,7 +68,7 @@ class _Kernel:
         self.inputs |= dict.fromkeys(("copy0", "copy1", "copy2", "lane"), const(I32, 0))
 
     def _query(self, name: str, dim: int) -> Value:
-        if self.sizes[dim] == 1:
+        if self.sizes[dim] == 1 == padded(self.grid.local_size)[dim]:
             return const(I32, 0)
         return self.b.resize(
             self.b.call(Builtin(name, ("uint",)).symbol, I64, const(I32, dim)), I32

@@ -42,6 +42,7 @@ class Memory:
         self.places: dict[Inst, list[tuple[Copy, Stream, int]]] = {}
         self.wanted: dict[Stream, set[int]] = defaultdict(set)
         self.loaded: dict[tuple[Stream, int], Value] = {}
+        self.masked: dict[tuple[Stream, int, Value], Value] = {}
         self.spans: dict[tuple[Stream, int], Value] = {}
         self.pending: dict[Stream, dict[int, Value]] = {}
         written: dict[Value | None, int] = defaultdict(int)
@@ -77,7 +78,7 @@ class Memory:
             if inst.op == "store":
                 self._store(stream, shift, values.get(inst.args[0], copy, LANES in axes), needed)
             elif needed != TRUE:
-                values.define(inst, copy, self._load_one(stream, shift, needed))
+                values.define(inst, copy, self._load_masked(stream, shift, needed))
             else:
                 if (stream, shift) not in self.loaded:
                     self._load_with_neighbours(stream, shift)
@@ -151,6 +152,38 @@ class Memory:
         else:
             columns = shuffles.rows_to_columns(b, rows)
         self.loaded.update(zip(((stream, each) for each in run), columns, strict=True))
+
+    def _load_masked(self, stream: Stream, shift: int, needed: Value) -> Value:
+        """Scattered records are loaded whole: inactive lanes repeat an active lane's address."""
+        b, size = self.b, stream.type.size
+        key = stream, shift, needed
+        if key in self.masked:
+            return self.masked[key]
+        # Copies that share a stream have masks of their own, and so do not vouch for each other.
+        alone = all(self.shapes[stream.index][axis] in (0, None) for axis in range(LANES))
+        scattered = self._step(stream) not in (0, size) and needed.type.kind == "vector"
+        run = self._run(stream, shift, self.wanted[stream]) if alone and scattered else []
+        if len(run) < 2 or self.gpu:
+            return self._load_one(stream, shift, needed)
+        indices = self._indices(stream, run[0])
+
+        def records() -> list[Value]:
+            lowest = const(indices.type, 1 << indices.type.scalar.bits - 1)
+            chosen = b.select(needed, indices, lowest)
+            for distance in (1 << n for n in range(self.lanes.bit_length() - 1)):
+                others = b.shuffle(chosen, chosen, (lane ^ distance for lane in range(self.lanes)))
+                chosen = b.call("llvm.smax", indices.type, chosen, others)
+            places = b.split(b.select(needed, indices, chosen))
+            type_ = vector(stream.type, len(run))
+            rows = [b.load(type_, b.offset(self._base(stream), at), stream.align) for at in places]
+            return shuffles.rows_to_columns(b, rows)
+
+        nothing = [const(vector(stream.type, self.lanes), 0)] * len(run)
+        columns = b.choose(self.values.across("or", needed), records, lambda: nothing)
+        self.masked.update(
+            ((stream, at, needed), column) for at, column in zip(run, columns, strict=True)
+        )
+        return self.masked[key]
 
     def _load_dense(self, stream: Stream, shift: int) -> Value:
         """Bytes between two addresses that the kernel reads are in bounds too."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 
+from ..addresses import address_of
 from ..analysis.shapes import LANES, Axes, Shapes
 from ..ir.builder import Builder
 from ..ir.model import TRUE, Block, Inst, Value, const
@@ -22,6 +23,15 @@ FIRST: Copy = (0, 0, 0)
 
 def project(copy: Copy, axes: Axes) -> Copy:
     return tuple(index if axis in axes else 0 for axis, index in enumerate(copy))
+
+
+def _read(operand: Value) -> list[Value]:
+    """Addresses and the vectors that calls take are put together where they are used."""
+    if isinstance(operand, Inst) and operand.op == "offset":
+        return [address_of(operand).index]
+    if isinstance(operand, Inst) and operand.op == "insertelement":
+        return [*_read(operand.args[0]), operand.args[1]]
+    return [operand]
 
 
 @dataclass(frozen=True)
@@ -50,8 +60,7 @@ class Values:
             assert isinstance(inst, Inst)
             for index, arg in enumerate(inst.args):
                 user = inst.blocks[index] if inst.op == "phi" else homes[inst]
-                if homes.get(arg, user) is not user:
-                    self.exported.add(arg)
+                self.exported.update(v for v in _read(arg) if homes.get(v, user) is not user)
 
     def start(self, block: Block) -> None:
         self.block, self._local, self._reduced = block, {}, {}
