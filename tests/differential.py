@@ -78,7 +78,7 @@ def main(first, count):
     warnings.simplefilter("ignore")
     outcomes = Counter()
     for seed in range(first, first + count):
-        print(seed, end="\r", file=sys.stderr)
+        print(f"{seed:8}", end="\r", file=sys.stderr)
         try:
             outcomes[run_seed(seed)] += 1
         except Exception as error:

@@ -11,7 +11,7 @@ from math import prod
 from ..passes import floats
 from ..passes.addresses import flatten
 from ..passes.analysis.bounds import require_in_bounds
-from ..passes.analysis.memory import cooperative
+from ..passes.analysis.memory import cooperative, written
 from ..passes.analysis.races import require_independence
 from ..passes.bind import bind
 from ..passes.errors import Declined
@@ -194,6 +194,11 @@ class Specializer:
         if grid.cooperative and plan.regroups and not self.target.gpu:
             serialize(function, grid.serial)
             function = self._stage("serial", function, llvm.CLEAN)
+        if self.target.gpu:
+            # NVIDIA misses stores through a choice of pointers, and reads a stale cache.
+            outputs = written(function)
+            for param in function.params:
+                param.noalias &= param not in outputs
         callees = {inst.callee for inst in function.insts() if inst.callee.startswith(ROUTINE)}
         routines = {
             callee: merge_routine(self.target.routines[callee.removeprefix(ROUTINE)], plan.lanes)

@@ -50,6 +50,10 @@ def roots(address: Value) -> set[Value]:
     return found
 
 
+def written(function: Function) -> set[Value]:
+    return {root for each in all_accesses(function) if each.writes for root in roots(each.address)}
+
+
 def is_known(root: Value) -> bool:
     """False for a pointer that was loaded, or made from an integer."""
     return not isinstance(root, Inst) or root.op == "alloca"
