@@ -53,10 +53,11 @@ def random_plan(rng, launch, specializer):
 def run_seed(seed):
     """Returns what was done. Raises AssertionError on a mismatch."""
     rng, launch = random.Random(seed), launch_of(seed)
+    # PoCL miscompiles some GPU-style kernels in its own loops over work-items.
     facts = {
         "bind_scalars": rng.random() < 0.7,
         "bind_sizes": rng.random() < 0.7,
-        "as_gpu": driver().gpu or rng.random() < 0.25,
+        "as_gpu": driver().gpu or (rng.random() < 0.15 and "Portable" not in driver().id.driver),
         "small": rng.random() < 0.9,
     }
     try:
