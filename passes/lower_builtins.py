@@ -10,7 +10,7 @@ from .ir.builder import Builder
 from .ir.builtins import Builtin, builtin
 from .ir.model import Const, Function, Inst, Value, const, number
 from .ir.rewrite import rewrite
-from .ir.types import I1, I8, I32, integer
+from .ir.types import HALF, I1, I8, I32, integer
 
 _UNROLLED_COPY = 64
 _RELATIONS = dict(
@@ -26,9 +26,17 @@ def lower_builtins(function: Function) -> None:
 def _visit(b: Builder, inst: Inst) -> Value | None:
     if inst.callee.startswith("llvm.mem"):
         return _copy(b, inst)
+    if inst.callee.startswith("llvm.expect"):
+        return inst.args[0]
+    if inst.callee == "llvm.fmuladd" and inst.type.scalar is HALF:
+        # A driver that fuses floats may not fuse halves, so it gets the same choice again.
+        unfixed = Builtin("muladd", ("half",) * 3).with_width(inst.type.count)
+        return b.call(unfixed.symbol, inst.type, *inst.args)
     called = builtin(inst.callee)
     if not called.params:
         return None
+    if called.name == "prefetch":  # only a hint, so it is dropped
+        return inst
     if re.fullmatch(r"v(load|store)\d+", called.name):
         return _vector_access(b, inst)
     if re.fullmatch(r"convert_[a-z]+\d*", called.name):

@@ -40,6 +40,11 @@ class Helpers:
 
     def spelling(self, called: Builtin) -> str:
         """The name to call. One result of a built-in that has two gets a function of its own."""
+        if called.name == "muladd":
+            type_, body = called.params[0], ["#pragma OPENCL FP_CONTRACT ON", "return a * b + c;"]
+            return self._function(
+                type_, f"lo_muladd_{type_}", [f"{type_} {v}" for v in "abc"], body
+            )
         name, _, which = called.name.rpartition("_")
         if which not in ("0", "1"):
             return called.name

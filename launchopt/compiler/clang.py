@@ -63,6 +63,8 @@ def macros_to_ask(unit: Unit) -> list[str]:
 def to_ir(clang: list[str], unit: Unit, macros: Mapping[str, str | None]) -> str:
     """`macros` gives the driver's expansion of each name, or None where it defines none."""
     version = int(macros["__OPENCL_C_VERSION__"] or 120)
+    if version < 120:
+        raise Declined("before OpenCL C 1.2, drivers differ on whether 0.1 is a float or a double")
     features = ",".join(f"+{name}" for name in _FEATURES if macros[name] is not None)
     options: list[str] = []
     for option in (words := iter(unit.options)):

@@ -222,8 +222,11 @@ class _Emitter:
 
     def access(self, inst: Inst, args: list[str]) -> str:
         type_, space = (inst if inst.op == "load" else inst.args[0]).type, inst.args[-1].type.space
+        if "spirv.Event" in type_.text:  # `wait_group_events` takes them by address
+            place = f"*(__private event_t*){args[-1]}"
+            return place if inst.op == "load" else f"{place} = {args[0]}"
         if type_.kind not in ("int", "float", "vector"):
-            raise Declined("it keeps pointers, images or events in memory")
+            raise Declined("it keeps pointers or images in memory")
         if type_ is not I1 and type_.scalar.bits != 8 * type_.scalar.size:
             raise Declined(f"it keeps the type {type_} in memory")
         if type_.count == 3:  # a C vector of three takes the room of four

@@ -95,7 +95,7 @@ def _extract(module: Any, name: str, relaxed: bool) -> Function:
             "its build options let the driver change float results as it likes; see LAUNCHOPT_FP"
         )
     function = parse(text, name)
-    known = re.compile(r"_Z|llvm\.|__translate_sampler")
+    known = re.compile(r"_Z|cl:|llvm\.|__translate_sampler")
     for inst in function.insts():
         if inst.callee in defined or (inst.callee and not known.match(inst.callee)):
             raise Declined(f"it calls {inst.callee}, which cannot be inlined")

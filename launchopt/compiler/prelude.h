@@ -2,6 +2,9 @@
 
 /* clang declares these built-ins only if asked. */
 #define __opencl_c_named_address_space_builtins 1
+#if defined(cl_intel_subgroups) || defined(cl_khr_subgroups) || defined(__opencl_c_subgroups)
+#define __opencl_subgroup_builtins 1
+#endif
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;
@@ -33,6 +36,8 @@ __LO_VECTORS(double)
 #define __kernel_exec(X, T) \
     __kernel __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(T)))
 #define kernel_exec __kernel_exec
+
+#define NULL ((void *)0)
 
 int printf(__constant const char *format, ...);
 

@@ -24,15 +24,16 @@ EXACT_MATH = frozenset("fabs floor ceil trunc rint round copysign fma".split())
 _MATH = frozenset(
     """acos acosh acospi asin asinh asinpi atan atan2 atanh atanpi atan2pi cbrt cos
     cosh cospi erfc erf exp exp2 exp10 expm1 fdim fmax fmin fmod hypot ilogb
-    ldexp lgamma log log2 log10 log1p logb mad maxmag minmag nan nextafter pow
+    ldexp lgamma log log2 log10 log1p logb mad maxmag minmag nextafter pow
     pown powr remainder rootn rsqrt sin sinh sinpi sqrt tan tanh tanpi tgamma
     divide recip clamp degrees max min mix radians step smoothstep sign abs
     abs_diff add_sat hadd rhadd clz ctz mad_hi mad_sat mul_hi rotate sub_sat
     upsample popcount mad24 mul24 bitselect sincos_0 sincos_1 modf_0 modf_1
-    fract_0 fract_1""".split()
+    fract_0 fract_1 muladd""".split()
 )
 _PURE = re.compile(
     r"(fast_)?(cross|dot|distance|length|normalize)$|is[a-z]+$|(signbit|any|all|select|shuffle2?)$"
+    r"|nan$"  # not elementwise: PoCL's vector form gives other payloads
     r"|get_image_|__translate_sampler"
 )
 QUERIES = frozenset(
@@ -40,7 +41,7 @@ QUERIES = frozenset(
     get_enqueued_local_size get_local_id get_num_groups get_group_id
     get_global_offset get_global_linear_id get_local_linear_id""".split()
 )
-_WRITERS = re.compile(r"vstore|write_image|prefetch$|(fract|frexp|lgamma_r|modf|remquo|sincos)$")
+_WRITERS = re.compile(r"vstore|write_image|(fract|frexp|lgamma_r|modf|remquo|sincos)$")
 _COMMUTING = re.compile(r"atom(ic)?_(add|sub|inc|dec|min|max|and|or|xor)$")
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 from ..errors import Declined
-from . import types
+from . import overflow, types
 from .model import (
     CASTS,
     FLOAT_BINARY,
@@ -249,8 +249,14 @@ class _Parser:
     def operation(self, op: str, out: list[Inst]) -> Value:
         if op == "getelementptr":
             return self.address(out)
+        if op == "extractvalue":
+            pair, _ = self.typed(), self.next()
+            return overflow.member(pair, int(self.next()), out)
         inst = self.terminator(op) or self.instruction(op)
-        if not inst.callee.startswith(_HINTS):
+        # clang writes every null as a generic one, which OpenCL C 1.2 has no way to spell.
+        if op == "addrspacecast" and inst.args == [const(inst.args[0].type, 0)]:
+            return const(inst.type, 0)
+        if not inst.callee.startswith(_HINTS) and not inst.callee.endswith(overflow.SUFFIX):
             out.append(inst)
         return inst
 
