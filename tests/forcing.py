@@ -1,7 +1,9 @@
 """Compiles a chosen plan and runs it beside stock, with no search and no replay check."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pyopencl as cl
@@ -57,8 +59,12 @@ class Launch:
         kernel(driver().queue, *sizes, *values, global_offset=self.offset)
         return self._results(values)
 
-    def specializer(self, bind_scalars=True, bind_sizes=True, as_gpu=None, small=True):
-        kernel, target = driver().load(self.program, self.name)
+    def specializer(self, bind_scalars=True, bind_sizes=True, as_gpu=None, small=True, sweep=True):
+        """Without `sweep`, which takes seconds, each lane calls built-ins as the source does."""
+        with (
+            nullcontext() if sweep else patch("launchopt.tuning.driver.inexact_calls", lambda _: {})
+        ):
+            kernel, target = driver().load(self.program, self.name)
         if as_gpu is not None:
             target = replace(target, gpu=as_gpu)
         values, geometry = self._upload(), self.geometry
@@ -79,6 +85,10 @@ class Launch:
             tuple(replace(pointer, small=small) for pointer in pointers),
         )
         typical = {f"a{index}": int(values[index]) for index in integers} | geometry.named()
+        for index, image in buffers.items():
+            if isinstance(image, cl.Image):
+                typical[f"order{index}"] = image.format.channel_order
+                typical[f"type{index}"] = image.format.channel_data_type
         return Specializer(kernel, self.name, facts, target, typical)
 
     def variant(self, compiled):
@@ -97,8 +107,24 @@ class Launch:
         expected, specializer = self.stock(), self.specializer(**facts)
         for plan in plans:
             compiled = specializer.compile(plan)
-            assert same_bits(self.variant(compiled), expected), plan
+            for found, wanted in zip(self.variant(compiled), expected, strict=True):
+                wrong = np.flatnonzero(found.view(np.uint8) != wanted.view(np.uint8))
+                assert not wrong.size, (plan, np.unique(wrong // found.itemsize))
         return compiled.emitted.source
+
+
+def floats(count, seed=0, dtype=np.float32):
+    return np.random.default_rng(seed).normal(0, 2, count).astype(dtype)
+
+
+def integers(count, seed=0, low=-(1 << 31), high=1 << 31):
+    return np.random.default_rng(seed).integers(low, high, count, dtype=np.int32)
+
+
+def image(pixels, order, type_, shape):
+    layout = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, type_))
+    flags = cl.mem_flags.COPY_HOST_PTR
+    return cl.create_image(driver().context, flags, layout, shape, hostbuf=pixels)
 
 
 def same_bits(found, expected):

@@ -1,0 +1,105 @@
+"""Merged work-items: masks, borders, whole groups and images."""
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from forcing import Launch, driver, floats, image, integers
+
+from launchopt.passes.facts import ONES, Plan
+
+WIDE = Plan(lanes=16, group=ONES)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if (d) out[i] = w[i + (d - 1) * 100000000];",
+        "if (d) out[i + (d - 1) * 100000000] = 1;",
+        "if (d) out[i] = 1;",
+        "if (d) out[i] = 1000 / d + i % d;",
+        "if (!d) out[i] = INT_MIN / (1 - 2 * d);",
+        "if (d > 1) out[i] = w[n * 10000000] + 7 / (n - 20);",
+        "for (int j = 0; j < i % 5; j++) { if (w[j + i]) return; out[i] += 60 / (i % 5 - j); }",
+    ],
+    ids=["gather", "scatter", "store", "division", "overflow", "uniform", "loop"],
+)
+def test_inactive_lanes_do_nothing(body):
+    source = f"""kernel void k(global int *out, global const int *w, int n) {{
+        int i = get_global_id(0), d = w[i]; {body} }}"""
+    arguments = [integers(64), integers(70, 1, 0, 2), np.int32(20)]
+    Launch(source, (64,), None, arguments).check(WIDE, bind_scalars=False)
+
+
+@pytest.mark.parametrize("bound", [True, False])
+def test_prime_sizes_and_offsets(bound):
+    source = """kernel void k(global int *out) {
+        int x = get_global_id(0), y = get_global_id(1);
+        out[y * 64 + x] = x * y + get_global_size(0) + get_global_offset(1); }"""
+    plans = Plan(16, 0, (1, 2, 1), (2, 2, 1)), Plan(4, 1, (3, 1, 1), ONES, interior=True)
+    Launch(source, (37, 13), None, [integers(64 * 32)], (3, 5)).check(*plans, bind_sizes=bound)
+
+
+def test_clamps_vanish_from_the_interior():
+    source = """kernel void k(global float *y, global const float *x, int n) {
+        int i = get_global_id(0);
+        if (i < n) y[i] = x[max(i - 1, 0)] + x[min(i + 1, n - 1)]; }"""
+    launch = Launch(source, (1024,), None, [floats(1024), floats(1000, 1), np.int32(1000)])
+    specializer, stages = launch.specializer(), {}
+    specializer.dump = stages.__setitem__
+    plan = Plan(lanes=16, group=ONES, interior=True)
+    specializer.compile(plan)
+    for word in ("icmp", "min", "max"):
+        assert word in stages["scalar.ll"]
+        assert word not in stages["interior.ll"]
+    launch.check(plan)
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+def test_a_group_becomes_one_work_item_without_barriers(lanes):
+    if driver().gpu:
+        pytest.skip("GPUs keep their groups")
+    source = """kernel void k(global float *x, local float *t) {
+        int l = get_local_id(1) * 16 + get_local_id(0), i = get_group_id(0) * 32 + l;
+        float kept = x[i];
+        for (int s = 1; s < 32; s *= 2) {
+            t[l] = kept; barrier(CLK_LOCAL_MEM_FENCE);
+            if (l >= s) kept += t[l - s];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        x[i] = kept; }"""
+    launch = Launch(source, (48, 2), (16, 2), [floats(96), cl.LocalMemory(128)])
+    assert "barrier" not in launch.check(Plan(lanes, group=ONES))
+
+
+@pytest.mark.parametrize("addressing", ["CLAMP", "CLAMP_TO_EDGE"])
+def test_images_are_read_as_memory_where_the_driver_shows_it(addressing):
+    source = f"""kernel void k(global float4 *out, read_only image2d_t picture) {{
+        const sampler_t s = CLK_ADDRESS_{addressing} | CLK_FILTER_NEAREST;
+        int x = get_global_id(0), y = get_global_id(1);
+        out[y * 32 + x] = read_imagef(picture, s, (int2)(x - 2, y - 1))
+            + read_imagef(picture, s, (float2)(x - 1.5f, y * 0.9f)); }}"""
+    picture = image(floats(27 * 5), "R", "FLOAT", (27, 5))
+    launch = Launch(source, (32, 8), None, [floats(1024), picture])
+    plan, specializer = Plan(lanes=8, group=ONES), launch.specializer()
+    opened = any(param.name == "data1" for param in specializer.flat.params)
+    assert opened == (driver().device.platform.name == "Portable Computing Language")
+    launch.check(plan)
+    compiled = specializer.compile(plan)
+    launch.arguments[1] = image(integers(9 * 3), "RGBA", "UNORM_INT8", (9, 3))
+    assert launch.variant(compiled)[0].tobytes() == launch.stock()[0].tobytes()
+
+
+def test_images_are_written_as_stock_writes_them():
+    source = """kernel void k(write_only image2d_t picture, global const float4 *x) {
+        int2 at = (int2)(get_global_id(0), get_global_id(1));
+        if (at.x != at.y) write_imagef(picture, at, x[at.y * 19 + at.x]); }"""
+
+    def pixels(plan):
+        found = np.zeros((3, 19, 4), np.float32)
+        picture = image(found, "RGBA", "FLOAT", (19, 3))
+        launch = Launch(source, (19, 3), None, [picture, floats(found.size)])
+        launch.variant(launch.specializer().compile(plan)) if plan else launch.stock()
+        cl.enqueue_copy(driver().queue, found, picture, origin=(0, 0), region=(19, 3))
+        return found.tobytes()
+
+    assert pixels(Plan()) == pixels(Plan(lanes=8, group=ONES)) == pixels(None)
