@@ -111,6 +111,7 @@ class Target:
     contraction: str = "expression"  # where it forms FMAs: "never", "expression" or "anywhere"
     exact_division: bool = True
     open_images: bool = False  # whether kernels can find an image's pixels
+    divides_in_doubles: bool = False  # whether lanes should divide integers that way
     relaxed: bool = False  # results need only be close
     vector_math: frozenset[str] = frozenset()  # symbols whose vector form gives the stock bits
     scalar_math: frozenset[str] = frozenset()  # the same for the scalar form, at any local size

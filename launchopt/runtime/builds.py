@@ -12,9 +12,10 @@ from typing import Any
 
 import pyopencl as cl
 
+from .._activation import switch
 from ..program import Program, freeze, split_options
 from ..settings import log
-from . import stock
+from . import rebuilds, stock
 
 
 class _NotedText(str):
@@ -56,10 +57,15 @@ def _noting(method: Callable[..., cl.Program], takes_headers: bool) -> Callable[
             options = list(options)
         headers = (args[1] if len(args) > 1 else kwargs.get("headers")) if takes_headers else None
         program = _freeze(self, options, headers)
-        result = method(self, options, *args, **kwargs)
+        shareable = switch.on and not (takes_headers or args or kwargs)
+        rebuilds.detach(self)
+        if not (program and shareable and rebuilds.reuse(self, program)):
+            method(self, options, *args, **kwargs)
+            if program and shareable:
+                rebuilds.keep(self, program)
         if stock.source_of(self):
             _note(self, program)
-        return result
+        return self
 
     return noting
 

@@ -38,6 +38,18 @@ def context_of(program: cl.Program) -> cl.Context:
     return context
 
 
+def driver_program(program: cl.Program) -> Any:
+    return vars(program).get("_prg")
+
+
+def adopt(program: cl.Program, built: Any) -> None:
+    """Swap the driver's program behind `program`, with the warning that building it gives."""
+    vars(program).update(_context=context_of(program), _prg=built)
+    logs = [log for _, log in built._get_build_logs() if log and log.strip()] if built else []
+    if logs:
+        cl.compiler_output("Build succeeded, but resulted in non-empty logs:\n" + "\n".join(logs))
+
+
 def source_of(owner: cl.Program | cl.Kernel) -> Any:
     """The object that a program was made from. `Kernel(program, name)` keeps a reference to it."""
     if isinstance(owner, cl.Program) or "_launchopt_source" in vars(owner):

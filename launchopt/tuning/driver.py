@@ -88,7 +88,7 @@ class Driver:
         if target.contraction == "anywhere" and clang.forbids_contraction(text):
             target = replace(target, contraction="expression")
         if settings().relaxed:  # an explicit FMA would keep the driver from reordering a sum
-            target = replace(target, relaxed=True, contraction="never")
+            target = replace(target, relaxed=True, contraction="never", divides_in_doubles=False)
         kernel = load_kernel(self._ir[program.digest], name, target)
         if self.gpu:  # it has no vector units within a thread, so one form of each built-in
             return kernel, target
@@ -156,7 +156,9 @@ class Driver:
                 not any(quotients),
             ]
             storage.store().put(key, found := [*found, self._shows_pixels()])
-        return Target(self.gpu, *found)
+        # Some options let the driver divide approximately.
+        doubles = not self.gpu and bool(self.device.double_fp_config) and not options
+        return replace(Target(self.gpu, *found), divides_in_doubles=doubles)
 
     def _shows_pixels(self) -> bool:
         """Whether an image is a descriptor with the layout that `open_images` expects."""

@@ -11,7 +11,7 @@ from ..errors import Declined
 from ..facts import ROUTINE_SLOT, Target
 from ..ir.builtins import ROUTINE, Effect, builtin, effect
 from ..ir.model import DIVISIONS, TRUE, Block, Const, Inst, Value, const, number
-from ..ir.types import I1, I32, VOID, Type, vector
+from ..ir.types import DOUBLE, I1, I32, I64, VOID, Type, vector
 from .memory import Memory
 from .values import Copy, Mask, Values
 
@@ -70,14 +70,26 @@ class Operations:
                 merged.args[1] = b.select(needed, merged.args[1], const(merged.type, 1))
             elif wide and inst.callee and not inst.callee.startswith("llvm."):
                 merged.detail = builtin(inst.callee).with_width(values.lanes).symbol
-            values.define(inst, copy, self._narrowed(merged) if wide else b.append(merged))
+            values.define(inst, copy, self._on_vectors(merged) if wide else b.append(merged))
 
-    def _narrowed(self, inst: Inst) -> Value:
-        """Out of range, a scalar conversion truncates where a vector one may saturate."""
+    def _on_vectors(self, inst: Inst) -> Value:
+        # Out of range, a scalar conversion truncates where a vector one may saturate.
         if inst.op in ("fptosi", "fptoui") and inst.type.scalar.bits < 32:
             whole = self.b.cast("fptosi", inst.args[0], inst.type.like(I32))
             return self.b.cast("trunc", whole, inst.type)
+        unknown = inst.op in DIVISIONS and not isinstance(inst.args[1], Const)
+        if unknown and inst.type.scalar.bits <= 32 and self.target.divides_in_doubles:
+            return self._divide(inst)
         return self.b.append(inst)
+
+    def _divide(self, inst: Inst) -> Value:
+        """Processors have no vector integer division. A double's quotient truncates to the same."""
+        b, sign, real = self.b, inst.op[0], inst.type.like(DOUBLE)
+        exact = b.emit("fdiv", real, *(b.cast(f"{sign}itofp", arg, real) for arg in inst.args))
+        quotient = b.resize(b.cast("fptosi", exact, inst.type.like(I64)), inst.type)
+        if inst.op.endswith("div"):
+            return quotient
+        return b.binary("sub", inst.args[0], b.binary("mul", quotient, inst.args[1]))
 
     def _operand(self, inst: Inst, index: int, copy: Copy, wide: bool) -> Value:
         arg = inst.args[index]

@@ -137,3 +137,15 @@ def test_equal_floats_nans_and_a_parameter_that_is_assigned_to(user):
     ours = user.run(code, MODE="sync")
     assert ours.out == user.run(code, LAUNCHOPT=None).out
     assert (ours.specialized, ours.kernel["variants"]) == (102, 1)
+
+
+def test_a_repeated_build_is_shared_until_one_of_them_is_built_again(user):
+    code = """
+first, second, third = (build(source("V"), ["-DV=1"]) for _ in range(3))
+assert first != second == third
+third.build(["-DV=2"])
+assert second != third
+for program, key in [(second, 1), (third, 2), (build(source("V"), ["-DV=1"]), 1)]:
+    check(program, key)
+"""
+    assert run(user, code).specialized == 3
