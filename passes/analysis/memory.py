@@ -26,7 +26,8 @@ def accesses(inst: Inst) -> Iterator[Access]:
     elif inst.op == "call" and (kind := effect(inst)) is not Effect.NONE:
         for arg in inst.args:
             if arg.type.kind == "pointer" or "Image" in arg.type.text:
-                yield Access(inst, arg, 0, kind is not Effect.WRITES, kind is not Effect.READS)
+                size = inst.type.size * (kind is Effect.ATOMIC)
+                yield Access(inst, arg, size, kind is not Effect.WRITES, kind is not Effect.READS)
 
 
 def all_accesses(function: Function) -> list[Access]:

@@ -163,7 +163,7 @@ class Memory:
         alone = all(self.shapes[stream.index][axis] in (0, None) for axis in range(LANES))
         scattered = self._step(stream) not in (0, size) and needed.type.kind == "vector"
         run = self._run(stream, shift, self.wanted[stream]) if alone and scattered else []
-        if len(run) < 2 or self.gpu:
+        if len(run) < 4 or self.gpu:  # fewer fields are quicker to gather
             return self._load_one(stream, shift, needed)
         indices = self._indices(stream, run[0])
 
