@@ -3,6 +3,7 @@
 python tests/differential.py FIRST_SEED COUNT
 """
 
+import gc
 import random
 import sys
 import traceback
@@ -30,7 +31,7 @@ def launch_of(seed):
 
 def random_plan(rng, launch, specializer):
     dims, gpu = len(launch.global_size), specializer.target.gpu
-    loops = {"unroll": rng.choice([0, 150, 600]), "steps": rng.choice([1, 1, 4])}
+    loops = {"unroll": rng.choice([0, 0, 150, 600]), "steps": rng.choice([1, 1, 1, 4])}
     if gpu and not driver().gpu:  # CPU drivers take long over much predicated code
         loops = {"unroll": rng.choice([0, 150]), "steps": 1}
     loops["interior"] = rng.random() < 0.6
@@ -76,6 +77,7 @@ def run_seed(seed):
 
 def main(first, count):
     ensure_driver()
+    gc.set_threshold(100_000)  # the passes make many small objects
     warnings.simplefilter("ignore")
     outcomes = Counter()
     for seed in range(first, first + count):

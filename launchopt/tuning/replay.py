@@ -95,9 +95,12 @@ class Replay:
         for segment in self.segments:
             segment.load(scrambled)
 
-    def establish(self) -> None:
-        """Learn the original's results, and decline if they cannot vouch for a candidate."""
-        changed = False
+    def establish(self, idle: bool) -> None:
+        """Learn the original's results, and decline if they cannot vouch for a candidate.
+
+        An `idle` kernel is proven to write nothing, as when an array is copied onto itself.
+        """
+        changed = idle
         for scrambled in (True, False):
             self._load(scrambled)
             before = [segment.copy() for segment in self.outputs]

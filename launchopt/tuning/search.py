@@ -14,6 +14,7 @@ from ..cache.keys import digest
 from ..compiler.pipeline import Specializer
 from ..compiler.summary import describe_parameters, traits
 from ..history import Entry, Trial
+from ..passes.analysis.memory import written
 from ..passes.errors import Declined, Postponed
 from ..passes.facts import Plan, padded
 from ..recording import Recording
@@ -88,7 +89,7 @@ class Search:
         self.entry = replace(self.entry, seconds=contest.seconds)
         if contest.seconds < _SHORTEST:
             raise Declined("its launches are too short to gain anything")
-        replay.establish()
+        replay.establish(idle=not written(specializer.bound))
         self._resume(contest)
         longest, seconds = 0.0, job.seconds
         if job.brief:

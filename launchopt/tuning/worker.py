@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import queue
 import shutil
@@ -72,6 +73,7 @@ def main() -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold the user's data
     warnings.simplefilter("ignore")
+    gc.set_threshold(100_000)  # the passes make many small objects
     sys.setrecursionlimit(10_000)
     settings()
     inbox: queue.Queue[tuple[Any, list[bytes]]] = queue.Queue()
