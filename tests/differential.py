@@ -1,9 +1,12 @@
 """Generated kernels under random plans, against stock.
 
-python tests/differential.py FIRST_SEED COUNT
+    python tests/differential.py FIRST_SEED COUNT [LONGEST]
+
+LONGEST skips sources of more characters than that. Short ones build several times sooner.
 """
 
 import gc
+import itertools
 import random
 import sys
 import traceback
@@ -75,12 +78,13 @@ def run_seed(seed):
     return "merged" if plan.regroups else f"bound: {specializer.obstacle}"
 
 
-def main(first, count):
+def main(first, count, longest=1 << 20):
     ensure_driver()
     gc.set_threshold(100_000)  # the passes make many small objects
     warnings.simplefilter("ignore")
     outcomes = Counter()
-    for seed in range(first, first + count):
+    seeds = (seed for seed in itertools.count(first) if len(generate(seed).source) <= longest)
+    for seed in itertools.islice(seeds, count):
         print(f"{seed:8}", end="\r", file=sys.stderr)
         try:
             outcomes[run_seed(seed)] += 1
