@@ -34,6 +34,17 @@ class Geometry:
                 return None
         return Geometry(sizes, local, offset) if isinstance(g_times_l, bool) else None
 
+    def split(self, tail: int) -> tuple[Geometry, Geometry]:
+        """The work-items ahead of the last `tail` of dimension 0, and those."""
+        (size, *sizes), (start, *starts) = self.global_size, self.offset
+        head = Geometry((size - tail, *sizes), self.local_size, self.offset)
+        return head, Geometry((tail, *sizes), self.local_size, (start + size - tail, *starts))
+
+    @property
+    def sizes(self) -> tuple[Any, ...]:
+        """As `enqueue_nd_range_kernel` takes them."""
+        return self.global_size, self.local_size, self.offset
+
     def named(self) -> dict[str, int]:
         """The sizes and offsets, under the names of the parameters that can stand for them."""
         return dict(zip(_SIZES, self.global_size, strict=False)) | dict(

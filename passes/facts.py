@@ -47,6 +47,7 @@ class Plan:
     unroll: int = 0  # unroll whole loops up to this many instructions
     steps: int = 1  # iterations per trip of the innermost loops that remain
     interior: bool = False  # a second body, free of guards, away from the borders
+    tail: int = 0  # work-items at the end of dimension 0 that are left to the original
 
     @property
     def tile(self) -> Triple:
@@ -86,6 +87,7 @@ class Grid:
     serial: Triple = ONES  # tiles that one work-item does in turn
     cooperative: bool = False
     span: int = 0  # if set, the size of the NDRange that replaces a grid-stride loop's
+    tail: int = 0
 
     def box(self, plan: Plan) -> Triple:
         """The work-items that must all choose the same body."""
@@ -96,7 +98,7 @@ class Grid:
 
     def sizes(self, global_size: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
         """The variant's global and local size, for a launch of `global_size`."""
-        global_size = (self.span,) if self.span else global_size
+        global_size = (self.span or global_size[0] - self.tail, *global_size[1:])
         local = padded(self.local_size)[: len(global_size)]
         columns = zip(global_size, self.covers, local, strict=False)
         rounded = tuple(-(-size // (covers * group)) * group for size, covers, group in columns)

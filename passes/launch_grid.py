@@ -89,7 +89,7 @@ class _Kernel:
             return
         count = b.binary("add", b.resize(self.inputs[extent[1]], I64), extent[0])
         self.inputs["size0"] = size = b.resize(b.call("llvm.smax", I64, count, const(I64, 0)), I32)
-        covered = self.grid.sizes(())[0][0] * self.grid.covers[0]
+        covered = self.grid.sizes((self.grid.span,))[0][0] * self.grid.covers[0]
         with b.repeat(b.binary("udiv", b.binary("add", size, covered - 1), covered)) as turn:
             yield b.binary("mul", turn, covered)
 

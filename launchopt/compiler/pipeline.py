@@ -18,7 +18,7 @@ from ..passes.errors import Declined
 from ..passes.facts import ITEM_LIMIT, Facts, Grid, Plan, Target, padded
 from ..passes.images import open_images
 from ..passes.interior import Interior
-from ..passes.ir.builtins import ROUTINE
+from ..passes.ir.builtins import QUERIES, ROUTINE, builtin
 from ..passes.ir.model import Function
 from ..passes.ir.printer import to_llvm
 from ..passes.ir.types import I32, I64, Type
@@ -35,6 +35,7 @@ from .routines import merge_routine
 Dump = Callable[[str, str], None]  # takes a file name and its text
 LARGEST_KERNEL = 200_000  # instructions, before and after merging
 _INTERIOR_ROUNDS = 3
+_DRIVER_LANES = 16
 
 
 def load_kernel(units: Sequence[str], name: str, target: Target) -> Function:
@@ -174,7 +175,32 @@ class Specializer:
         effort = (plan.unroll, plan.steps) if self.target.gpu else (0, 1)
         return Bodies(self._unrolled(function, *effort), inner, interior.conditions)
 
+    @cached_property
+    def tail(self) -> int:
+        """How many work-items the original could keep, at the end of dimension 0. May be 0.
+
+        Intel's runtime gives those that do not fill a vector to other code, which rounds sums
+        differently. Only the original has their bits.
+        """
+        size, local = self.facts.global_size[0], self.facts.local_size
+        queries = {builtin(inst.callee).name for inst in self.kernel.insts()} & QUERIES
+        bound = None not in (*self.facts.global_size, *self.facts.offset)
+        if not (size and bound) or self.target.gpu or queries != {"get_global_id"}:
+            return 0
+        free = not (self.cooperative or self.obstacle or self.work.extent)
+        return (local[0] if local else size % _DRIVER_LANES) % size * free
+
+    @cached_property
+    def _head(self) -> Specializer:
+        size, *others = self.facts.global_size
+        sizes = ((size or 0) - self.tail, *others)
+        typical = {**self.typical, "size0": sizes[0] or 0}
+        return replace(self, facts=replace(self.facts, global_size=sizes), typical=typical)
+
     def compile(self, plan: Plan) -> Compiled:
+        if plan.tail:
+            head = self._head.compile(replace(plan, tail=0))
+            return replace(head, grid=replace(head.grid, tail=self.tail))
         if plan.regroups and self.obstacle:
             raise Declined(self.obstacle)
         if self.target.vector_math - self.target.scalar_math:

@@ -109,7 +109,7 @@ def _attend(
             route.relax()
         if site.launcher is None:
             return None, wait_for
-        event = site.launcher.launch(queue, values, route.geometry, wait_for)
+        event = site.launcher.launch(queue, kernel, values, route.geometry, wait_for)
     except Exception:  # the original runs, and raises stock's own error if there is one
         log.debug("%s runs as stock", router.family.name, exc_info=True)
         return None, wait_for

@@ -33,7 +33,12 @@ class Launcher:
         self._lock = threading.Lock()
 
     def launch(
-        self, queue: cl.CommandQueue, values: Values, geometry: Geometry, wait_for: Any
+        self,
+        queue: cl.CommandQueue,
+        original: cl.Kernel,
+        values: Values,
+        geometry: Geometry,
+        wait_for: Any,
     ) -> Any:
         kernel, set_bytes = self._kernel, stock.set_bytes
         with self._lock:
@@ -52,4 +57,11 @@ class Launcher:
                     geometry,
                     self.variant.grid.sizes(geometry.global_size),
                 )
-            return stock.enqueue(queue, kernel, *self._sizes, None, wait_for)
+            if not self.variant.grid.tail:
+                return stock.enqueue(queue, kernel, *self._sizes, None, wait_for)
+            head, tail = geometry.split(self.variant.grid.tail)
+            wait_for = [stock.enqueue(queue, original, *tail.sizes, wait_for)]
+            try:
+                return stock.enqueue(queue, kernel, *self._sizes, None, wait_for)
+            except cl.Error:  # the caller would run the tail a second time
+                return stock.enqueue(queue, original, *head.sizes, wait_for)

@@ -82,7 +82,11 @@ class Contest:
     def blame(self, plan: Plan) -> frozenset[str] | None:
         """What to ban, now that `plan` gave other bits. None if binding alone does too."""
         if self._sound is None:
-            if not self.replay.verify(self._build(Plan()).runnable):
+            try:
+                plain = self._build(Plan(tail=plan.tail))
+            except Declined:  # so nothing shows that binding is sound
+                return None
+            if not self.replay.verify(plain.runnable):
                 return None
             self._sound = frozenset()
         suspects = (plan.transformations - self._sound) or plan.transformations

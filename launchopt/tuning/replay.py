@@ -29,6 +29,7 @@ class Runnable:
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
     offset: tuple[int, ...] | None = None
+    ahead: Runnable | None = None  # launched first
 
 
 class Replay:
@@ -76,20 +77,24 @@ class Replay:
                 kernel.set_arg(index, self.arguments[int(name[1:])])
             else:
                 kernel.set_arg(index, extra_argument(name, geometry))
-        return Runnable(kernel, *grid.sizes(geometry.global_size))
+        tail = Runnable(self.original.kernel, *geometry.split(grid.tail)[1].sizes)
+        return Runnable(
+            kernel, *grid.sizes(geometry.global_size), None, tail if grid.tail else None
+        )
 
-    def _launch(self, runnable: Runnable) -> cl.Event:
+    def _launch(self, runnable: Runnable) -> list[cl.Event]:
+        events = self._launch(runnable.ahead) if runnable.ahead else []
         sizes = runnable.global_size, runnable.local_size, runnable.offset
-        return cl.enqueue_nd_range_kernel(self.driver.queue, runnable.kernel, *sizes)
+        return [*events, cl.enqueue_nd_range_kernel(self.driver.queue, runnable.kernel, *sizes)]
 
     def time(self, runnable: Runnable) -> float:
         """Launch once on the recorded data, and return the seconds that the kernel took."""
         for segment in self.outputs:
             if segment.read:
                 segment.load()
-        event = self._launch(runnable)
-        event.wait()
-        return max(1e-7, 1e-9 * (event.profile.end - event.profile.start))
+        events = self._launch(runnable)
+        cl.wait_for_events(events)
+        return max(1e-7, 1e-9 * (events[-1].profile.end - events[0].profile.start))
 
     def _load(self, scrambled: bool) -> None:
         for segment in self.segments:

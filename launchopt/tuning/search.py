@@ -31,6 +31,7 @@ Tell = Callable[[Progress, Sequence[bytes]], None]
 _SHORTEST = 12e-6  # a kernel this quick is all overhead
 _BUILD_PATIENCE = 30.0
 _MARGIN, _BUSY_MARGIN = 1.08, 1.3
+_WHOLE_RANGE = "over the whole NDRange it gave other bits"
 _WRONG = "its variants do not give the same bits"
 
 
@@ -132,7 +133,12 @@ class Search:
             traits(specializer.flat, len(geometry.global_size)) if free else None,
         )
         tried = {trial.plan for trial in self.entry.trials}
-        plans = (plan for plan in candidates(space, self.entry.trials) if plan not in tried)
+        # Once the whole range has given other bits, every plan leaves its tail to the original.
+        wrong = any(t.plan.tail or t.problem == _WHOLE_RANGE for t in self.entry.trials)
+        plans = (
+            replace(p, tail=specializer.tail * wrong) for p in candidates(space, self.entry.trials)
+        )
+        plans = (plan for plan in plans if plan not in tried)
         return next((plan for plan in plans if self.banned.isdisjoint(plan.transformations)), None)
 
     def _try(self, contest: Contest, plan: Plan) -> None:
@@ -145,10 +151,13 @@ class Search:
         name = self.job.recording.name
         log.info("%s: %.2fx %s %s", name, trial.speedup, plan, trial.problem or "")
         if trial.problem == MISMATCH:
-            if (suspects := contest.blame(plan)) is None:
+            if (suspects := contest.blame(plan)) is not None:
+                self.banned |= suspects
+            elif contest.specializer.tail and not plan.tail:
+                trial = Trial(plan, problem=_WHOLE_RANGE)
+            else:
                 self.tell(Progress(declined=_WRONG), ())
                 raise Declined(_WRONG)
-            self.banned |= suspects
         variant, binary = contest.winner or (None, b"")
         fresh = variant is not None and variant.plan == plan
         self._publish(

@@ -149,3 +149,30 @@ for program, key in [(second, 1), (third, 2), (build(source("V"), ["-DV=1"]), 1)
     check(program, key)
 """
     assert run(user, code).specialized == 3
+
+
+def test_sums_at_sizes_that_leave_the_driver_a_remainder(user):
+    code = '''
+    import launchopt
+
+    program = build("""
+    kernel void product(global float *c, global const float *a, int n)
+    {
+        int j = get_global_id(0), i = get_global_id(1);
+        if (i < n && j < n) {
+            float sum = 0;
+            for (int k = 0; k < n; k++) sum += a[i*n + k] * a[k*n + j];
+            c[i*n + j] += sum;
+        }
+    }""")
+    launchopt.disable()
+    queue, results = cl.CommandQueue(context()), []
+    data = np.random.default_rng(0).random(253 * 253, f32)
+    for kernel in cl.Kernel(program, "product"), launchopt.Kernel(program, "product"):
+        c, a = upload(data), upload(data)
+        kernel(queue, (256, 256), (16, 16), c, a, i32(253))
+        results.append(np.empty_like(data))
+        cl.enqueue_copy(queue, results[-1], c)
+    assert results[0].tobytes() == results[1].tobytes()
+    '''
+    assert user.run(code, MODE="sync").specialized == 1
