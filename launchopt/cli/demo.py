@@ -7,6 +7,7 @@ import os
 import statistics
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     import launchopt
 
+    warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel's build log is never empty
     launchopt.disable()  # so that plain kernels are stock, whatever LAUNCHOPT says
     try:
         context = cl.create_some_context(interactive=False)
@@ -41,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         f"Searching for variants on {queue.device.name.strip()}, a few seconds each...", flush=True
     )
     source = Path(__file__).with_name("demo.cl").read_text()
-    program = cl.Program(context, source).build(["-w"])
+    program = cl.Program(context, source).build()
     scale = 4 if queue.device.type & cl.device_type.GPU else 1
     rows, all_same = [], True
     for name, side, rest in (("matmul", 512 * scale, ()), ("blur", 1024 * scale, (np.int32(3),))):
