@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..addresses import address_of
+from ..analysis.integers import limits
 from ..analysis.shapes import LANES, UNIFORM, Axes
 from ..errors import Declined
 from ..facts import ROUTINE_SLOT, Target
 from ..ir.builtins import ROUTINE, Effect, builtin, effect
-from ..ir.model import DIVISIONS, TRUE, Block, Const, Inst, Value, const, number
+from ..ir.model import DIVISIONS, TRUE, Block, Const, Inst, Param, Value, const, number
 from ..ir.types import DOUBLE, I1, I32, I64, VOID, Type, vector
 from .memory import Memory
 from .values import Copy, Mask, Values
@@ -59,6 +60,9 @@ class Operations:
         if axes and inst.type.kind not in ("int", "float"):
             raise Declined("its work-items choose between different images")
         for copy in values.copies(axes):
+            if wide and self._crosses_once(inst):
+                values.define(inst, copy, self._divide_first_lane(inst, copy))
+                continue
             merged = inst.copy(self._operand(inst, i, copy, wide) for i in range(len(inst.args)))
             merged.type = values.widen(inst.type, axes)
             if self.shapes[inst] != UNIFORM:
@@ -71,6 +75,27 @@ class Operations:
             elif wide and inst.callee and not inst.callee.startswith("llvm."):
                 merged.detail = builtin(inst.callee).with_width(values.lanes).symbol
             values.define(inst, copy, self._on_vectors(merged) if wide else b.append(merged))
+
+    def _crosses_once(self, inst: Inst) -> bool:
+        """Whether it divides ids by a constant so large that lanes have two quotients at most."""
+        if inst.op not in ("udiv", "urem") or self.target.gpu:
+            return False
+        integers, (value, divisor) = self.shapes.integers, inst.args
+        step, by, form = self.shapes[value][LANES] or 0, number(divisor) or 0, integers.form(value)
+        ids = all(isinstance(term, Param) and factor > 0 for term, factor in form.terms.items())
+        half = limits(value.type.bits)[1] // 2  # leaves room for lanes past the NDRange's end
+        return 0 < step * self.values.lanes <= by <= half and ids and integers.fits(form, (0, half))
+
+    def _divide_first_lane(self, inst: Inst, copy: Copy) -> Value:
+        b, values, (value, divisor) = self.b, self.values, inst.args
+        first, by = values.get(value, copy, wide=False), b.splat(divisor, values.lanes)
+        ramp = values.ramp(value.type, self.shapes[value][LANES] or 0)
+        rest = b.binary("add", b.splat(b.binary("urem", first, divisor), values.lanes), ramp)
+        past = b.compare("uge", rest, by)
+        if inst.op == "urem":
+            return b.select(past, b.binary("sub", rest, by), rest)
+        quotient = b.splat(b.binary("udiv", first, divisor), values.lanes)
+        return b.select(past, b.binary("add", quotient, 1), quotient)
 
     def _on_vectors(self, inst: Inst) -> Value:
         # Out of range, a scalar conversion truncates where a vector one may saturate.

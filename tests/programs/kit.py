@@ -121,4 +121,4 @@ def worker():
 
 def is_searching():
     """Whether a candidate has been compiled. It needs LAUNCHOPT_DUMP."""
-    return any(names for _, _, names in os.walk(os.environ["LAUNCHOPT_DUMP"]))
+    return any("000-variant.cl" in names for *_, names in os.walk(os.environ["LAUNCHOPT_DUMP"]))
