@@ -38,7 +38,8 @@ waiter.join()
 job.check()
 assert len(started) == 2
 """
-    assert user.run(SEARCHING + code, DUMP=user.folder / "dump").specialized >= 1
+    # A crash costs the first guess, so there must be time for others.
+    assert user.run(SEARCHING + code, DUMP=user.folder / "dump", BUDGET="3").specialized >= 1
 
 
 def test_a_worker_killed_while_idle_is_replaced(user):
