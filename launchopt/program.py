@@ -81,8 +81,8 @@ def freeze(source: str | bytes, options: Iterable[str], given: Mapping[str, str 
             folders.append(Path(option[2:] or next(words, "")))
         elif option.startswith(("-i", "--include", "@")):
             raise ValueError(f"{option} may name a file")
-        else:
-            kept.append(option)
+        else:  # one spelling, so that a list of kernels to warm matches the application
+            kept.append(option + next(words, "") if option in ("-D", "-U") else option)
     numbers: dict[Path | str, int] = {}
     headers: list[str] = []
 
@@ -103,6 +103,7 @@ def freeze(source: str | bytes, options: Iterable[str], given: Mapping[str, str 
             return f'{match[1]} "{_header_name(numbers[key])}"'
 
         text = (data.encode() if isinstance(data, str) else data).decode("latin-1")
+        text = text.replace("\r\n", "\n")  # however the file was read
         # A macro can name any file, so where such a line is compiled, the kernel is declined.
         text = _COMPUTED_INCLUDE.sub(r'\1 "a header named by a macro"', text.removeprefix(_BOM))
         return _INCLUDE.sub(rename, text)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from .cache.keys import code_version, digest
 from .codec import decode, encode
 from .devices import DeviceId
-from .history import History
+from .history import Entry, History, Variant
+from .recording import Recording
 from .settings import settings
 
 if TYPE_CHECKING:
@@ -25,13 +26,26 @@ def store() -> Store:
 
 
 @cache
-def _environment() -> str:
+def environment() -> str:
+    """What every key starts with."""
     return digest(code_version(Path(__file__).parent), str(settings().clang))[:16]
 
 
 def key(kind: str, device: DeviceId, *parts: str) -> str:
     """Nothing made by other code, or for another device or driver, is ever found."""
-    return f"{_environment()}/{kind}/{digest(repr((device, settings().relaxed)), *parts)}"
+    return f"{environment()}/{kind}/{digest(repr((device, settings().relaxed)), *parts)}"
+
+
+def keep_variant(device: DeviceId, recording: Recording, entry: Entry, binary: bytes) -> None:
+    """Store a variant's build, and its launch without the data, for an export to rebuild it."""
+    assert entry.variant
+    store().put_bytes(entry.variant.binary, binary)
+    origin = {"device": encode(device), "relaxed": settings().relaxed, "launch": encode(recording)}
+    store().put(origin_key(entry, entry.variant), origin)
+
+
+def origin_key(entry: Entry, variant: Variant) -> str:
+    return f"{variant.binary}/{digest(repr(entry.signature))[:16]}"
 
 
 def load_history(name: str) -> History:
@@ -51,7 +65,7 @@ def update_history(
 
 def histories() -> Iterator[tuple[str, str, History]]:
     """The name, the device and the history of each kernel."""
-    for name in store().keys(f"{_environment()}/kernel/"):
+    for name in store().keys(f"{environment()}/kernel/"):
         if found := store().get(name):
             yield found["name"], found["device"], decode(History, found["history"])
 
@@ -59,10 +73,11 @@ def histories() -> Iterator[tuple[str, str, History]]:
 def drop_unusable() -> int:
     """Remove what other releases or settings made, and builds that a faster one has replaced."""
     entries = (entry for *_, history in histories() for entry in history.entries)
-    used = {entry.variant.binary for entry in entries if entry.variant}
+    pairs = ((e.variant.binary, origin_key(e, e.variant)) for e in entries if e.variant)
+    used = {name for pair in pairs for name in pair}
     names = store().keys()
     stale = [
-        n for n in names if not n.startswith(_environment()) or ("/binary/" in n and n not in used)
+        n for n in names if not n.startswith(environment()) or ("/binary/" in n and n not in used)
     ]
     for name in stale:
         store().delete(name)

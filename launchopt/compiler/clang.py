@@ -21,7 +21,7 @@ _OURS = re.compile(
     r"|FP_CONTRACT|CLK_(ADDRESS|FILTER|NORMALIZED|\w+_FENCE)|cl_mem_fence_flags"
 )
 _NOT_LITERAL = re.compile(r"(?<![\w.])[A-Za-z_]")
-_FLAGS = re.compile(r"-[DU]|-cl-(single-prec|finite|unsafe|fast-rel|no-signed|mad-enable)")
+_FLAGS = re.compile(r"-[DU]|-cl-(single-prec|finite|unsafe|fast-rel|no-signed|mad-en|kernel-arg)")
 _CONSTANTS = dict(
     E=math.e, LOG2E=math.log2(math.e), LOG10E=math.log10(math.e), LN2=math.log(2),
     LN10=math.log(10), PI=math.pi, PI_2=math.pi / 2, PI_4=math.pi / 4, SQRT2=math.sqrt(2),
@@ -66,10 +66,7 @@ def to_ir(clang: list[str], unit: Unit, macros: Mapping[str, str | None]) -> str
     if version < 120:
         raise Declined("before OpenCL C 1.2, drivers differ on whether 0.1 is a float or a double")
     features = ",".join(f"+{name}" for name in _FEATURES if macros[name] is not None)
-    options: list[str] = []
-    for option in (words := iter(unit.options)):
-        if _FLAGS.match(option):
-            options.append(option + next(words, "") if option in ("-D", "-U") else option)
+    options = list(filter(_FLAGS.match, unit.options))
     with tempfile.TemporaryDirectory(prefix="launchopt-") as name:
         folder = Path(name)
         unit.write_headers(folder)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from .. import storage
-from ..history import Entry, History, Trial
+from ..history import Entry, Trial
 from ..passes.facts import Plan
 from ..recording import Recording
 from ..settings import log, settings
@@ -100,8 +100,10 @@ class _Search:
         self.queueing += max(0.0, time.monotonic() - started - 1)
         if granted:
             self.family.save()  # another process may have done the work
-            for progress, blobs in worker.run(self._job(position), data):
-                self._note(progress, blobs)
+            for progress, blobs in worker.run(job := self._job(position), data):
+                if job and blobs and progress.entry:
+                    storage.keep_variant(job.device, job.recording, progress.entry, blobs[0])
+                self._note(progress)
         elif self.blocking:
             self.refuse("another process was searching on its device")
 
@@ -122,23 +124,12 @@ class _Search:
             brief=self.blocking and settings().budget is None,
         )
 
-    def _note(self, progress: Progress, blobs: list[bytes]) -> None:
+    def _note(self, progress: Progress) -> None:
         self.entry, self.trying = progress.entry or self.entry, progress.trying
-        if blobs and progress.entry and progress.entry.variant:
-            storage.store().put_bytes(progress.entry.variant.binary, blobs[0])
-
-        def change(history: History) -> History:
-            return replace(
-                history.with_entry(progress.entry) if progress.entry else history,
-                parameters=progress.parameters or history.parameters,
-                declined=progress.declined or history.declined,
-                banned=tuple(sorted({*history.banned, *progress.banned})),
-            )
-
         if progress.postponed:
             self.refuse(progress.postponed)
         elif not progress.trying:
-            self.family.save(change)
+            self.family.save(progress.added_to)
 
     def blame(self, lost: WorkerLost) -> bool:
         """Charge a crash or a hang to one candidate. Returns whether the search can go on."""

@@ -19,7 +19,7 @@ import psutil
 
 from ..codec import decode, encode
 from ..settings import log, settings
-from .job import Job, Progress, receive, send
+from .job import Call, Job, Progress, receive, send
 
 _STARTUP_PATIENCE = 600.0  # the first job on a device sweeps its built-ins
 _POLL = 0.5
@@ -122,7 +122,9 @@ class Worker:
         self._outbox.put(([device, timeout], ()))
         return bool(self._receive(timeout + _STARTUP_PATIENCE)[0])
 
-    def run(self, job: Job | None, data: Sequence[Any]) -> Iterator[tuple[Progress, list[bytes]]]:
+    def run(
+        self, job: Job | Call | None, data: Sequence[Any]
+    ) -> Iterator[tuple[Progress, list[bytes]]]:
         self._outbox.put((encode(job), data if job else ()))
         patience = _STARTUP_PATIENCE
         while True:

@@ -19,7 +19,7 @@ _DISPATCH = 6e-6  # seconds that launching a variant costs over launching the or
 
 
 @dataclass(frozen=True)
-class _Built:
+class Built:
     plan: Plan
     compiled: Compiled
     program: cl.Program
@@ -33,14 +33,14 @@ class Contest:
         self.replay, self.specializer, self.margin = replay, specializer, margin
         first = replay.time(replay.original)  # some drivers compile at the first launch
         self.seconds = race(replay, [replay.original])[0] if first < 1 else first
-        self.best: _Built | None = None
+        self.best: Built | None = None
         self.winner: tuple[Variant, bytes] | None = None  # the best, with its binary, if it pays
         self._rank = 0.0
         self._programs: dict[str, cl.Program] = {}
         self._seen: set[object] = set()
         self._sound: frozenset[str] | None = None  # transformations that have given the right bits
 
-    def _build(self, plan: Plan) -> _Built:
+    def build(self, plan: Plan) -> Built:
         recording, compiled = self.replay.recording, self.specializer.compile(plan)
         source = compiled.emitted.source
         if source not in self._programs:
@@ -49,10 +49,19 @@ class Contest:
             )
         kernel = cl.Kernel(self._programs[source], recording.name)
         runnable = self.replay.bind(kernel, compiled.emitted.params, compiled.grid)
-        return _Built(plan, compiled, self._programs[source], runnable)
+        return Built(plan, compiled, self._programs[source], runnable)
+
+    def release(self, built: Built) -> None:
+        """A long search cannot keep the program of every loser."""
+        self._programs.pop(built.compiled.emitted.source, None)
+
+    def verify(self, built: Built) -> bool:
+        if right := self.replay.verify(built.runnable):
+            self._sound = built.plan.transformations | (self._sound or frozenset())
+        return right
 
     def enter(self, plan: Plan) -> Trial:
-        replay, built = self.replay, self._build(plan)
+        replay, built = self.replay, self.build(plan)
         if (identity := (built.compiled.emitted.source, built.compiled.grid)) in self._seen:
             raise Declined("it is the same as an earlier candidate")
         self._seen.add(identity)
@@ -63,9 +72,8 @@ class Contest:
             mine, theirs = race(replay, rivals)
         if self.best and mine > 0.98 * theirs:
             return Trial(plan, self._rank * min(theirs / mine, 0.999))
-        if not replay.verify(built.runnable):
+        if not self.verify(built):
             return Trial(plan, problem=MISMATCH)
-        self._sound = plan.transformations | (self._sound or frozenset())
         speedup = (self.seconds if self.best else theirs) / mine
         if speedup < 2:  # too close to trust timings that were not interleaved
             mine, theirs = race(replay, [built.runnable, replay.original])
@@ -83,7 +91,7 @@ class Contest:
         """What to ban, now that `plan` gave other bits. None if binding alone does too."""
         if self._sound is None:
             try:
-                plain = self._build(Plan(tail=plan.tail))
+                plain = self.build(Plan(tail=plan.tail))
             except Declined:  # so nothing shows that binding is sound
                 return None
             if not self.replay.verify(plain.runnable):
@@ -92,7 +100,7 @@ class Contest:
         suspects = (plan.transformations - self._sound) or plan.transformations
         for name in sorted(suspects) if len(suspects) > 1 else ():
             with suppress(Declined, cl.Error):
-                if self.replay.verify(self._build(plan.without(name)).runnable):
+                if self.replay.verify(self.build(plan.without(name)).runnable):
                     suspects = frozenset({name})
                     break
         if self.best and not suspects.isdisjoint(self.best.plan.transformations):

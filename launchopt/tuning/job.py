@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 from ..devices import DeviceId
-from ..history import Entry, Parameter, Signature
+from ..history import Entry, History, Parameter, Signature
 from ..passes.facts import Plan
 from ..recording import Recording
 
@@ -28,6 +28,9 @@ class Job:
     brief: bool = False  # someone is waiting, so a quick kernel gets less than `seconds`
 
 
+Call = tuple[str, Any]  # in place of a job: a module, and what to hand to its `answer`
+
+
 @dataclass(frozen=True)
 class Progress:
     """A new variant's binary comes beside it."""
@@ -39,7 +42,16 @@ class Progress:
     banned: tuple[str, ...] = ()
     declined: str | None = None  # for every signature
     postponed: str | None = None  # for this signature, in this process
+    answer: Any = None  # to a `Call`
     done: bool = False
+
+    def added_to(self, history: History) -> History:
+        return replace(
+            history.with_entry(self.entry) if self.entry else history,
+            parameters=self.parameters or history.parameters,
+            declined=self.declined or history.declined,
+            banned=tuple(sorted({*history.banned, *self.banned})),
+        )
 
 
 def send(pipe: IO[bytes], message: Any, blobs: Sequence[Any] = ()) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyopencl as cl
@@ -143,12 +144,16 @@ class Replay:
 
 
 def race(replay: Replay, runnables: Sequence[Runnable]) -> list[float]:
+    return interleave([partial(replay.time, runnable) for runnable in runnables])
+
+
+def interleave(timers: Sequence[Callable[[], float]]) -> list[float]:
     """Interleaved timings. The lower quartile ignores interruptions, and one lucky run too."""
-    times: list[list[float]] = [[] for _ in runnables]
+    times: list[list[float]] = [[] for _ in timers]
     end = time.monotonic() + _CLOSE_RACE
     for turn in range(1, 200):
-        for each, runnable in zip(times, runnables, strict=True):
-            each.append(replay.time(runnable))
+        for each, timer in zip(times, timers, strict=True):
+            each.append(timer())
         typical = [sorted(each)[len(each) // 4] for each in times]
         clear = len(times) == 1 or max(typical) > 1.5 * min(typical)
         slow = max(typical) > (0.01 if clear else 0.2)

@@ -20,6 +20,7 @@ from ..passes.facts import Plan, padded
 from ..recording import Recording
 from ..runtime.policy import blocking_budget
 from ..settings import log, settings
+from .choice import WHOLE_RANGE, first_untried
 from .contest import MISMATCH, Contest
 from .driver import Driver
 from .job import Job, Progress
@@ -31,7 +32,6 @@ Tell = Callable[[Progress, Sequence[bytes]], None]
 _SHORTEST = 12e-6  # a kernel this quick is all overhead
 _BUILD_PATIENCE = 30.0
 _MARGIN, _BUSY_MARGIN = 1.08, 1.3
-_WHOLE_RANGE = "over the whole NDRange it gave other bits"
 _WRONG = "its variants do not give the same bits"
 
 
@@ -82,8 +82,8 @@ class Search:
         self.entry = replace(self.entry, spent=spent, **changes)
         self.tell(Progress(_BUILD_PATIENCE, entry=self.entry, banned=tuple(self.banned)), binary)
 
-    def _explore(self, specializer: Specializer, replay: Replay) -> None:
-        job, load = self.job, _other_load()
+    def _open(self, specializer: Specializer, replay: Replay) -> Contest:
+        job = self.job
         arguments = enumerate(job.recording.arguments)
         specializer.require_in_bounds({i: a.size for i, a in arguments if a.kind == "buffer"})
         contest = Contest(replay, specializer, _BUSY_MARGIN if job.busy else _MARGIN)
@@ -91,6 +91,11 @@ class Search:
         if contest.seconds < _SHORTEST:
             raise Declined("its launches are too short to gain anything")
         replay.establish(idle=not written(specializer.bound))
+        return contest
+
+    def _explore(self, specializer: Specializer, replay: Replay) -> None:
+        job, load = self.job, _other_load()
+        contest = self._open(specializer, replay)
         self._resume(contest)
         longest, seconds = 0.0, job.seconds
         if job.brief:
@@ -122,29 +127,26 @@ class Search:
             self._try(contest, best.plan)
 
     def _next_plan(self, specializer: Specializer) -> Plan | None:
+        plans = candidates(self._space(specializer), self.entry.trials)
+        return first_untried(plans, self.entry.trials, self.banned, specializer.tail)
+
+    def _space(self, specializer: Specializer) -> Space:
         geometry, span = self.job.recording.geometry, specializer.work.span
         extent = geometry.local_size if specializer.cooperative else geometry.global_size
         free = not specializer.obstacle and "regrouping" not in self.banned
-        space = Space(
+        return Space(
             padded((span,) if span else extent),
             self.driver.gpu,
             self.driver.id.units,
             specializer.cooperative,
             traits(specializer.flat, len(geometry.global_size)) if free else None,
         )
-        tried = {trial.plan for trial in self.entry.trials}
-        # Once the whole range has given other bits, every plan leaves its tail to the original.
-        wrong = any(t.plan.tail or t.problem == _WHOLE_RANGE for t in self.entry.trials)
-        plans = (
-            replace(p, tail=specializer.tail * wrong) for p in candidates(space, self.entry.trials)
-        )
-        plans = (plan for plan in plans if plan not in tried)
-        return next((plan for plan in plans if self.banned.isdisjoint(plan.transformations)), None)
 
-    def _try(self, contest: Contest, plan: Plan) -> None:
+    def _judge(self, contest: Contest, plan: Plan, enter: Callable[[Plan], Trial]) -> Trial:
+        """One trial. If it gives other bits, this bans whatever is to blame."""
         self.tell(Progress(_BUILD_PATIENCE + 100 * contest.seconds, trying=plan), ())
         try:
-            trial = contest.enter(plan)
+            trial = enter(plan)
         except (Declined, cl.Error, RecursionError) as problem:
             log.debug("%s: %s", plan, problem)
             trial = Trial(plan, problem=str(problem).splitlines()[0])
@@ -154,10 +156,14 @@ class Search:
             if (suspects := contest.blame(plan)) is not None:
                 self.banned |= suspects
             elif contest.specializer.tail and not plan.tail:
-                trial = Trial(plan, problem=_WHOLE_RANGE)
+                trial = Trial(plan, problem=WHOLE_RANGE)
             else:
                 self.tell(Progress(declined=_WRONG), ())
                 raise Declined(_WRONG)
+        return trial
+
+    def _try(self, contest: Contest, plan: Plan) -> None:
+        trial = self._judge(contest, plan, contest.enter)
         variant, binary = contest.winner or (None, b"")
         fresh = variant is not None and variant.plan == plan
         self._publish(

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import os
+import platform
 import queue
 import shutil
 import signal
@@ -28,14 +30,15 @@ from .search import Search
 
 
 @cache
-def _driver(wanted: devices.DeviceId, position: int) -> Driver | None:
+def open_driver(wanted: devices.DeviceId, position: int) -> Driver | None:
     found = devices.alike(wanted)
     return Driver(found[position]) if position < len(found) else None
 
 
 def _take_turn(name: str, timeout: float) -> BaseFileLock | None:
     """One searcher runs per device. The lock dies with its process."""
-    lock = FileLock(settings().cache_dir / f"search-{digest(name)[:16]}.lock", mode=0o600)
+    label = digest(platform.node(), name)[:16]  # like machines may share a home folder
+    lock = FileLock(settings().cache_dir / f"search-{label}.lock", mode=0o600)
     try:
         if storage.store().problem is None:
             lock.acquire(timeout)
@@ -54,11 +57,15 @@ def _listen(inbox: queue.Queue[tuple[Any, list[bytes]]]) -> None:
     os._exit(0)  # the parent is gone, whatever the search is doing
 
 
-def _search(job: Job, blobs: list[bytes], pipe: IO[bytes]) -> None:
+def _serve(message: Any, blobs: list[bytes], pipe: IO[bytes]) -> None:
     def tell(progress: Progress, binary: Sequence[bytes]) -> None:
         send(pipe, encode(progress), binary)
 
-    if driver := _driver(job.device, job.position):
+    if isinstance(message, list):
+        importlib.import_module(message[0]).answer(open_driver, message[1], blobs, tell)
+        return
+    job = decode(Job, message)
+    if driver := open_driver(job.device, job.position):
         Search(driver, job, [np.frombuffer(blob, np.uint8) for blob in blobs], tell).run()
     else:
         tell(Progress(postponed="another process cannot open its device"), ())
@@ -85,7 +92,7 @@ def main() -> None:
             continue
         message, blobs = inbox.get()
         if message is not None:
-            _search(decode(Job, message), blobs, pipe)
+            _serve(message, blobs, pipe)
         del blobs
         lock.release()
         send(pipe, encode(Progress(done=True)))
