@@ -4,11 +4,20 @@ Importing it starts noting what programs are built from. It does not import pyop
 """
 
 import importlib
+import os
 
 from . import _activation
 
 __version__ = "0.1.0"
-__all__ = ["Kernel", "disable", "enable", "enqueue_nd_range_kernel", "report", "wait"]
+__all__ = [
+    "Kernel",
+    "disable",
+    "enable",
+    "enqueue_nd_range_kernel",
+    "include_dir",
+    "report",
+    "wait",
+]
 
 TYPE_CHECKING = False  # importing `typing` would slow every start of Python
 if TYPE_CHECKING:
@@ -30,6 +39,11 @@ def enable() -> None:
 def disable() -> None:
     """Run plain `pyopencl.Kernel` objects as stock again."""
     _activation.switch.on = False
+
+
+def include_dir() -> str:
+    """The folder for `-I` that holds launchopt/local.h."""
+    return os.path.join(os.path.dirname(__file__), "include")
 
 
 _activation.watch_for_pyopencl()

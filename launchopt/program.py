@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from . import include_dir
 from .cache.keys import digest
 
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include)[ \t]*(?:"([^"\r\n]+)"|<([^>\r\n]+)>)', re.M)
@@ -83,6 +84,7 @@ def freeze(source: str | bytes, options: Iterable[str], given: Mapping[str, str 
             raise ValueError(f"{option} may name a file")
         else:  # one spelling, so that a list of kernels to warm matches the application
             kept.append(option + next(words, "") if option in ("-D", "-U") else option)
+    folders.append(Path(include_dir()))
     numbers: dict[Path | str, int] = {}
     headers: list[str] = []
 

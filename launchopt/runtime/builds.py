@@ -7,15 +7,20 @@ lives exactly as long as they do.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
+from functools import cache, wraps
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
+from .. import include_dir
 from .._activation import switch
+from ..cache.keys import digest
 from ..program import Program, freeze, split_options
 from ..settings import log
 from . import rebuilds, stock
+
+_LIBRARY = "launchopt/local.h"  # the header also names itself
 
 
 class _NotedText(str):
@@ -50,6 +55,23 @@ def _freeze(target: cl.Program, options: Any, headers: Any) -> Program | None:
         return None
 
 
+@cache
+def _library_options() -> tuple[str, ...]:
+    folder = include_dir()
+    # Not every driver's cache notices that a header has changed.
+    stamp = digest(Path(folder, _LIBRARY).read_text())[:16]
+    return "-I", f'"{folder}"' if " " in folder else folder, f"-DLAUNCHOPT_LOCAL_{stamp}"
+
+
+def _with_library(target: cl.Program, program: Program | None, options: Any) -> Any:
+    """Programs that do not use the local-memory library keep their options as they are."""
+    source = stock.source_of(target) or ""
+    text = source.decode("latin-1") if isinstance(source, bytes) else source
+    if any(_LIBRARY in each for each in (text, *(program.units[0].headers if program else ()))):
+        return [*stock.option_list(options or ()), *_library_options()]
+    return options
+
+
 def _noting(method: Callable[..., cl.Program], takes_headers: bool) -> Callable[..., cl.Program]:
     @wraps(method)
     def noting(self: cl.Program, options: Any = None, *args: Any, **kwargs: Any) -> cl.Program:
@@ -60,7 +82,7 @@ def _noting(method: Callable[..., cl.Program], takes_headers: bool) -> Callable[
         shareable = switch.on and not (takes_headers or args or kwargs)
         rebuilds.detach(self)
         if not (program and shareable and rebuilds.reuse(self, program)):
-            method(self, options, *args, **kwargs)
+            method(self, _with_library(self, program, options), *args, **kwargs)
             if program and shareable:
                 rebuilds.keep(self, program)
         if stock.source_of(self):

@@ -18,6 +18,7 @@ set_many_bytes = _Kernel._set_arg_buf_multi
 set_many_packed = _Kernel._set_arg_buf_pack_multi
 memory_info: Any = cl.MemoryObjectHolder.get_info
 _process_options = _Program._process_build_options
+option_list = cl._split_options_if_necessary
 
 # The methods of Kernel that change its arguments, by what their operands are.
 SETTERS = {

@@ -1,0 +1,1 @@
+"""Five kernels, each in plain, library and hand-tuned form."""
