@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 
@@ -112,7 +112,10 @@ class Target:
     gpu: bool = False
     contraction: str = "expression"  # where it forms FMAs: "never", "expression" or "anywhere"
     exact_division: bool = True
-    open_images: bool = False  # whether kernels can find an image's pixels
+    # Where an image's descriptor has the address of its pixels and its two pitches, if known.
+    image_layout: Sequence[int] = ()
+    interpolation: str = ""  # how it sums weighted pixels: "rounded" or "fused", if known
+    fuses_quotients: bool = False  # whether a division ends in a product that a sum absorbs
     divides_in_doubles: bool = False  # whether lanes should divide integers that way
     relaxed: bool = False  # results need only be close
     vector_math: frozenset[str] = frozenset()  # symbols whose vector form gives the stock bits

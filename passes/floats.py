@@ -9,16 +9,17 @@ from .errors import Declined
 from .facts import Facts, Plan, Target
 from .ir.builder import Builder
 from .ir.builtins import builtin
-from .ir.model import Const, Function, Inst, Param, Value
+from .ir.model import Const, Function, Inst, Param, Value, const
 from .ir.rewrite import backward_slice, rewrite
-from .ir.types import LOCAL, integer
+from .ir.types import FLOAT, I1, LOCAL, integer
 
 _PIN = "lo.pin"
 
 
 def contract(function: Function, mode: str) -> None:
     """Write an explicit FMA wherever a driver with this `Target.contraction` forms one."""
-    fusable = _fusable_products(function) if mode == "anywhere" else set()
+    summed = only_summed(function) if mode == "anywhere" else ()
+    fusable = {inst for inst in summed if inst.op == "fmul"}
 
     def product_in(value: Value) -> tuple[Inst, bool] | None:
         if isinstance(value, Inst) and value.op == "fneg" and (inner := product_in(value.args[0])):
@@ -44,24 +45,50 @@ def contract(function: Function, mode: str) -> None:
     rewrite(function, visit)
 
 
-def _fusable_products(function: Function) -> set[Inst]:
-    """NVIDIA's assembler fuses a product if every use is a sum in the same loop, the left first."""
+def expose_quotients(function: Function) -> None:
+    """Spell out NVIDIA's division where its last step, a product, is fused into a sum."""
+    summed = only_summed(function)
+
+    def visit(b: Builder, inst: Inst) -> Value | None:
+        if inst.op != "fdiv" or inst.type.scalar is not FLOAT or inst not in summed:
+            return None
+        type_, (top, bottom) = inst.type, inst.args
+
+        def power(exponent: int) -> Value:
+            return const(type_, (127 + exponent) << 23)
+
+        # Both are scaled until the reciprocal is a normal number.
+        size, scale = b.call("llvm.fabs", type_, bottom), power(0)
+        for predicate, edge, by in (("ogt", 126, -2), ("olt", -126, 24)):
+            beyond = b.emit("fcmp", type_.like(I1), size, power(edge), detail=predicate)
+            scale = b.select(beyond, power(by), scale)
+        top, bottom = (b.emit("fmul", type_, each, scale) for each in (top, bottom))
+        return b.emit("fmul", type_, top, b.emit("fdiv", type_, power(0), bottom))
+
+    rewrite(function, visit)
+
+
+def only_summed(function: Function) -> set[Inst]:
+    """The floats whose every use is a sum in the same loop.
+
+    NVIDIA's assembler fuses the products among them into those sums, the left operand first.
+    """
     cfg = Cfg(function)
     users: dict[Value, list[Inst]] = defaultdict(list)
     for inst in function.insts():
         for arg in inst.args:
             users[arg].append(inst)
 
-    def only_summed(value: Inst, loop: Loop) -> bool:
+    def summed(value: Inst, loop: Loop) -> bool:
         return all(
-            only_summed(user, loop)
+            summed(user, loop)
             if user.op == "fneg"
             else user.op in ("fadd", "fsub") and cfg.loop_of[cfg.homes[user]] is loop
             for user in users[value]
         )
 
-    products = (inst for inst in function.insts() if inst.op == "fmul")
-    return {inst for inst in products if only_summed(inst, cfg.loop_of[cfg.homes[inst]])}
+    floats = (inst for inst in function.insts() if inst.type.scalar.kind == "float")
+    return {inst for inst in floats if users[inst] and summed(inst, cfg.loop_of[cfg.homes[inst]])}
 
 
 def require_stock_width(function: Function, facts: Facts, plan: Plan, target: Target) -> None:

@@ -64,7 +64,7 @@ class _Kernel:
         for dim, size in enumerate(self.sizes):
             if size is not None:
                 self.inputs[f"size{dim}"] = const(I32, size)
-        self.inputs |= describe_images(self.b, self.inputs)
+        self.inputs |= describe_images(self.b, self.inputs, target)
         self.inputs |= dict.fromkeys(("copy0", "copy1", "copy2", "lane"), const(I32, 0))
 
     def _query(self, name: str, dim: int) -> Value:

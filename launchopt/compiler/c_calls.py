@@ -35,7 +35,7 @@ def call(inst: Inst, args: list[str], helpers: Helpers) -> str:
         return f"{routine_name(inst.callee)}({args[0]})"
     called = builtin(inst.callee)
     if called.name == DESCRIPTOR:
-        return f"__builtin_astype({args[0]}, __global uchar*)"
+        return f"*(__global uchar* __private*)__builtin_addressof({args[0]})"
     typed = []
     for arg, text, param in zip(inst.args, args, called.params, strict=True):
         if param.startswith("memory_"):
@@ -46,7 +46,12 @@ def call(inst: Inst, args: list[str], helpers: Helpers) -> str:
             typed.append(f"as_{param}({text})")
         else:
             typed.append(f"({param.replace('ocl_event', 'event_t')}){text}")
-    text = f"{helpers.spelling(called)}({', '.join(typed)})"
+    name = helpers.spelling(called)
+    if helpers.outlines_images and name.startswith(("read_image", "write_image")):
+        kinds = zip(inst.args, called.params, strict=True)
+        types = [c_type(arg.type) if arg.type.kind == "opaque" else kind for arg, kind in kinds]
+        name = helpers.out_of_line(name, types, c_type(inst.type, signed=name.endswith("imagei")))
+    text = f"{name}({', '.join(typed)})"
     return as_type(text, inst.type) if inst.type.scalar.kind == "int" else text
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ..passes.ir.builtins import SPACES, Builtin
 from ..passes.ir.types import I1, Type
 from .c_types import c_type
@@ -15,8 +17,9 @@ _LANE_LOOP = (
 
 
 class Helpers:
-    def __init__(self) -> None:
+    def __init__(self, outlines_images: bool = False) -> None:
         self.definitions: dict[str, str] = {}
+        self.outlines_images = outlines_images
 
     def memory_type(self, type_: Type, align: int) -> str:
         """The IR reads the same bytes as several types, and at any alignment."""
@@ -51,6 +54,15 @@ class Helpers:
         type_ = called.params[0]
         body = [f"{type_} r1, r0 = {name}(x, &r1);", f"return r{which};"]
         return self._function(type_, f"lo_{called.name}_{type_}", [f"{type_} x"], body)
+
+    def out_of_line(self, name: str, types: list[str], result: str) -> str:
+        """A built-in that is so large that drivers take a second over each copy of it."""
+        label = re.sub(r"\W+", "_", " ".join(["lo", name, *types]))
+        params = ", ".join(f"{type_} p{index}" for index, type_ in enumerate(types))
+        call = f"{name}({', '.join(f'p{index}' for index in range(len(types)))})"
+        head = f"__attribute__((noinline)) static {result} {label}({params})"
+        self.definitions.setdefault(label, f"{head} {{ {'return ' * (result != 'void')}{call}; }}")
+        return label
 
     def reduction(self, op: str, flags: Type) -> str:
         parts = f" {'|' if op == 'or' else '&'} ".join(f"m.s{n:x}" for n in range(flags.count))

@@ -18,6 +18,7 @@ from ..passes.ir.printer import LAYOUT, NAME, to_llvm
 SIMPLIFY = ("simplify",)
 UNROLL = ("loop_simplify", "lcssa", "loop_unroll", "simplify")
 NORMALIZE = ("lower_switch", "unify_function_exit_nodes", "loop_simplify", "lcssa")
+FOLD = ("sccp",)
 CLEAN = ("sroa", "sccp", "aggressive_dce", "simplify_cfg")
 _OPTIONS = (
     "-disable-loop-idiom-all",  # OpenCL C has no memset

@@ -44,6 +44,9 @@ def load_kernel(units: Sequence[str], name: str, target: Target) -> Function:
     if size(function) > LARGEST_KERNEL:
         raise Declined(f"it has more than {LARGEST_KERNEL:,} instructions")
     lower_builtins(function)
+    if target.fuses_quotients and target.contraction == "anywhere":
+        floats.expose_quotients(function)
+        function = llvm.optimize(function, llvm.FOLD)  # the assembler inverts constants exactly
     floats.contract(function, target.contraction)
     return function
 
@@ -94,8 +97,8 @@ class Specializer:
     @cached_property
     def _scalar(self) -> Function:
         function = self.bound.clone()
-        if self.target.open_images:
-            open_images(function, self.facts, self.typical)
+        if self.target.image_layout:
+            open_images(function, self.facts, self.target, self.typical)
         scalarize(function)
         return self._stage("scalar", function, llvm.SIMPLIFY)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,34 +20,16 @@ from ..compiler.summary import inexact_calls
 from ..devices import identify
 from ..passes.errors import Declined
 from ..passes.facts import Target
-from ..passes.images import WORDS
+from ..passes.floats import only_summed
+from ..passes.ir.builtins import builtin
 from ..passes.ir.model import Function
 from ..program import Program, Unit
 from ..runtime.stock import build_uncached
 from ..settings import settings
+from . import probes
 from .sweep import agreeing_forms
 
 _MACRO_ROOM = 256
-_ARITHMETIC = """
-kernel void probe(global float *out, global const float *in) {
-    size_t i = get_global_id(0), n = get_global_size(0);
-    float a = in[i], b = in[n + i], c = in[2*n + i], d = in[3*n + i];
-    out[i] = a * b + c;
-    float product = a * d;
-    out[n + i] = product + c;
-    out[2*n + i] = a / b;
-    out[3*n + i] = c / 3.0f;
-}
-"""
-
-
-_DESCRIPTOR = """
-kernel void probe(global int *out, read_only image3d_t image, int follow) {
-    global int *words = __builtin_astype(image, global int *);
-    for (int i = 0; i < 12; i++) out[i] = words[i];
-    if (follow) out[15] = ((global int *)*(global ulong *)words)[5 * 7 * 16 - 1];
-}
-"""
 
 
 class Driver:
@@ -90,17 +73,19 @@ class Driver:
         if settings().relaxed:  # an explicit FMA would keep the driver from reordering a sum
             target = replace(target, relaxed=True, contraction="never", divides_in_doubles=False)
         kernel = load_kernel(self._ir[program.digest], name, target)
+        if target.contraction == "anywhere":
+            self._require_own_roundings(kernel, options)
         if self.gpu:  # it has no vector units within a thread, so one form of each built-in
             return kernel, target
+        if any("Image" in param.type.text for param in kernel.params):
+            target = replace(target, **self._remembered(partial(probes.images, self), "images"))
         forms = {}
         for called, result in inexact_calls(kernel).items():
             if target.relaxed and called.elementwise and result.count == 1:
                 forms[called.symbol] = {"scalar": "", "vector": ""}
                 continue
-            key = storage.key("sweep", self.id, called.symbol, *options)
-            if (found := storage.store().get(key)) is None:
-                found = agreeing_forms(self, called, result, self._target(options), options)
-                storage.store().put(key, found)
+            sweep = partial(agreeing_forms, self, called, result, self._target(options), options)
+            found = self._remembered(sweep, "sweep", called.symbol, *options)
             if not found.keys() & {"scalar", "vector"}:
                 raise Declined(f"this driver's {called.name} gives other bits in any other launch")
             forms[called.symbol] = found
@@ -112,6 +97,15 @@ class Driver:
                 name: found["routine"] for name, found in forms.items() if "routine" in found
             },
         )
+
+    def _require_own_roundings(self, kernel: Function, options: Sequence[str]) -> None:
+        """Variants round a built-in's result, so the original must do that too."""
+        summed = {builtin(inst.callee) for inst in only_summed(kernel)}
+        for called, result in inexact_calls(kernel).items():
+            probe = partial(probes.fused_into_sums, self, called, result, options)
+            doubtful = called in summed and called.name != "muladd"  # which keeps its freedom
+            if doubtful and self._remembered(probe, "fused", called.symbol, *options):
+                raise Declined(f"this driver fuses the end of {called.name} into a sum")
 
     def _macros(self, unit: Unit, options: Sequence[str]) -> dict[str, str | None]:
         key, names = storage.key("macros", self.id, *options), clang.macros_to_ask(unit)
@@ -140,46 +134,16 @@ class Driver:
         return {name: line[2:-1] if line else None for name, line in zip(names, lines, strict=True)}
 
     def _target(self, options: Sequence[str]) -> Target:
-        key = storage.key("arithmetic", self.id, *options)
-        if (found := storage.store().get(key)) is None:
-            a, b, c, d = data = 1 + np.random.default_rng(0).random((4, 1024), np.float32)
-            results, out = np.empty_like(data), self.upload(data)
-            self.build(_ARITHMETIC, options).probe(
-                self.queue, a.shape, (64,), out, self.upload(data)
-            )
-            cl.enqueue_copy(self.queue, results, out)
-            inside, across, *quotients = (results != [a * b + c, a * d + c, a / b, c / 3]).any(
-                axis=1
-            )
-            found = [
-                "anywhere" if across else "expression" if inside else "never",
-                not any(quotients),
-            ]
-            storage.store().put(key, found := [*found, self._shows_pixels()])
+        found = self._remembered(partial(probes.behaviour, self, options), "behaviour", *options)
         # Some options let the driver divide approximately.
         doubles = not self.gpu and bool(self.device.double_fp_config) and not options
-        return replace(Target(self.gpu, *found), divides_in_doubles=doubles)
+        return Target(self.gpu, divides_in_doubles=doubles, **found)
 
-    def _shows_pixels(self) -> bool:
-        """Whether an image is a descriptor with the layout that `open_images` expects."""
-        # Other drivers' compilers abort on the question.
-        if self.gpu or self.device.platform.name != "Portable Computing Language":
-            return False
-        pixels = np.arange(5 * 7 * 16, dtype=np.int32).reshape(5, 7, 16)
-        layout = cl.ImageFormat(cl.channel_order.R, cl.channel_type.SIGNED_INT32)
-        flags, words = cl.mem_flags.COPY_HOST_PTR, np.zeros(16, np.int32)
-        expected = [16, 7, 5, 64, 448, layout.channel_order, layout.channel_data_type]
-        try:
-            image = cl.create_image(self.context, flags, layout, (16, 7, 5), hostbuf=pixels)
-            kernel, out = self.build(_DESCRIPTOR).probe, self.upload(words)
-            for follow in (0, 1):  # the address is only followed if all else is in place
-                kernel(self.queue, (1,), (1,), out, image, np.int32(follow))
-                cl.enqueue_copy(self.queue, words, out)
-                if list(words[list(WORDS.values())]) != expected:
-                    return False
-        except cl.Error:
-            return False
-        return bool(words[15] == pixels.flat[-1])
+    def _remembered(self, find: Callable[[], Any], kind: str, *parts: str) -> Any:
+        key = storage.key(kind, self.id, *parts)
+        if (found := storage.store().get(key)) is None:
+            storage.store().put(key, found := find())
+        return found
 
 
 def _joined(options: Iterable[str]) -> str:

@@ -82,11 +82,43 @@ def test_images_are_read_as_memory_where_the_driver_shows_it(addressing):
     launch = Launch(source, (32, 8), None, [floats(1024), picture])
     plan, specializer = Plan(lanes=8, group=ONES), launch.specializer()
     opened = any(param.name == "data1" for param in specializer.flat.params)
-    assert opened == (driver().device.platform.name == "Portable Computing Language")
+    assert opened != driver().gpu
     launch.check(plan)
     compiled = specializer.compile(plan)
     launch.arguments[1] = image(integers(9 * 3), "RGBA", "UNORM_INT8", (9, 3))
     assert launch.variant(compiled)[0].tobytes() == launch.stock()[0].tobytes()
+
+
+@pytest.mark.parametrize(
+    ("shape", "order", "mode"),
+    [
+        ((9, 7), "RG", "CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR"),
+        ((9, 7, 5), "R", "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_LINEAR"),
+        ((9, 7), "INTENSITY", "CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR"),
+        ((9, 7), "LUMINANCE", "CLK_ADDRESS_CLAMP"),
+        ((9, 7), "RGBA", "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_MIRRORED_REPEAT"),
+    ],
+)
+def test_interpolated_and_normalized_reads_keep_their_bits(shape, order, mode):
+    source = f"""kernel void k(global float4 *at, read_only image{len(shape)}d_t picture) {{
+        const sampler_t s = {mode} {"| CLK_FILTER_NEAREST" * ("FILTER" not in mode)};
+        int i = get_global_id(0);
+        at[i] = read_imagef(picture, s, at[i]{".xy" * (len(shape) == 2)}); }}"""
+    layout = cl.ImageFormat(getattr(cl.channel_order, order), cl.channel_type.FLOAT)
+    if layout not in cl.get_supported_image_formats(
+        driver().context, cl.mem_flags.READ_ONLY, cl.mem_object_type.IMAGE2D
+    ):
+        pytest.skip(f"this driver has no {order} images")
+    pixels = floats(np.prod(shape) * layout.channel_count)
+    pixels[: pixels.size // 3] = -0.0
+    sides = np.array([*shape, 1, 1][:4], np.float32)
+    at = (np.random.default_rng(0).random((8192, 4), np.float32) * 1.2 - 0.1) * sides
+    at[::2] = np.round(at[::2] * 2) / 2  # on the edges and centres of pixels
+    at /= sides if "NORMALIZED" in mode else 1
+    launch = Launch(source, (8192,), None, [at, image(pixels, order, "FLOAT", shape)])
+    opened = any(param.name == "data1" for param in launch.specializer().flat.params)
+    assert opened != driver().gpu
+    launch.check(Plan(lanes=8, group=ONES))
 
 
 def test_images_are_written_as_stock_writes_them():
