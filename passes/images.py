@@ -90,7 +90,9 @@ class _Access:
 
     def suits(self) -> bool:
         real = self.coordinates.type.scalar is FLOAT
-        interpolates = real and self.element is FLOAT and self.target.interpolation
+        # Intel's runtime has other code for the orders that repeat a channel.
+        plain = not _CHANNELS.get(self.order, "").startswith("aa")
+        interpolates = real and plain and self.element is FLOAT and self.target.interpolation
         return (
             self.order in _CHANNELS
             and builtin(self.call.callee).name.split("image")[1] == self.suffix

@@ -59,7 +59,7 @@ def _copy(value: Any) -> Any:
     if isinstance(value, cl.MemoryObjectHolder):
         _kinds[type(value)] = _HANDLE
         return value.int_ptr
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) or type(value) in (np.ndarray, bytes):
         _kinds[type(value)] = _SCALAR
     try:
         return _join((value,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from ..history import Entry
@@ -14,7 +15,8 @@ _BLOCKING_BUDGET = 3.0  # for a quick kernel in `sync` mode
 _SHARE_OF_COST = 0.05
 _SHARE_OF_SAVINGS = 0.25
 _ADVANCE = 3.0  # seconds lent to a process for its first guesses, which usually repay them
-_ADVANCE_AFTER = 2.0  # seconds of kernel time
+# Seconds of kernel time. With few cores the search slows the program, so a short one is spared.
+_ADVANCE_AFTER = 2.0 if (os.cpu_count() or 1) > 4 else 4.0
 _LEAST_COST = 0.25
 _LEAST_SLICE = 1.0
 _SHARE_FOR_RETIMING = 0.01
@@ -44,15 +46,18 @@ def allowance(kernel: Account) -> float:
     return seconds if seconds >= _LEAST_SLICE else 0.0
 
 
-def blocking_budget(launch_seconds: float) -> float:
-    return min(DEFAULT_BUDGET, max(_BLOCKING_BUDGET, 4000 * launch_seconds))
+def worth(launch_seconds: float, brief: bool) -> float:
+    """The most seconds of search for a kernel of this length. Programs have many quick ones."""
+    seconds = _LEAST_SLICE + 20_000 * launch_seconds
+    return min(seconds, max(_BLOCKING_BUDGET, 4000 * launch_seconds)) if brief else seconds
 
 
 def remaining(entry: Entry, kernel: Account, blocking: bool) -> float:
     """Seconds that the search of one signature has left."""
-    budget = settings().budget
-    if budget is None:
-        budget = blocking_budget(entry.seconds) if blocking and entry.seconds else DEFAULT_BUDGET
+    given = settings().budget
+    budget = DEFAULT_BUDGET if given is None else given
+    if entry.seconds:
+        budget = min(budget, worth(entry.seconds, brief=blocking and given is None))
     if entry.contended and blocking:  # someone waits, so the timings can be taken again, once
         return max(0.0, 2 * budget - entry.spent)
     # Background timings are always contended. Taking them again must not go on and on.

@@ -18,7 +18,7 @@ from ..passes.analysis.memory import written
 from ..passes.errors import Declined, Postponed
 from ..passes.facts import Plan, padded
 from ..recording import Recording
-from ..runtime.policy import blocking_budget
+from ..runtime.policy import worth
 from ..settings import log, settings
 from .choice import WHOLE_RANGE, first_untried
 from .contest import MISMATCH, Contest
@@ -97,9 +97,7 @@ class Search:
         job, load = self.job, _other_load()
         contest = self._open(specializer, replay)
         self._resume(contest)
-        longest, seconds = 0.0, job.seconds
-        if job.brief:
-            seconds = min(seconds, blocking_budget(contest.seconds) - self.spent)
+        longest, seconds = 0.0, min(job.seconds, worth(contest.seconds, job.brief))
         while plan := self._next_plan(specializer):
             began = time.monotonic()
             if began + longest / 2 > self.started + seconds and contest.best and longest:

@@ -94,7 +94,7 @@ def test_images_are_read_as_memory_where_the_driver_shows_it(addressing):
     [
         ((9, 7), "RG", "CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR"),
         ((9, 7, 5), "R", "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_LINEAR"),
-        ((9, 7), "INTENSITY", "CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR"),
+        ((9, 7), "INTENSITY", "CLK_ADDRESS_CLAMP_TO_EDGE"),
         ((9, 7), "LUMINANCE", "CLK_ADDRESS_CLAMP"),
         ((9, 7), "RGBA", "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_MIRRORED_REPEAT"),
     ],
