@@ -11,9 +11,10 @@ from .ir.builder import Builder
 from .ir.builtins import builtin
 from .ir.model import Const, Function, Inst, Param, Value, const
 from .ir.rewrite import backward_slice, rewrite
-from .ir.types import FLOAT, I1, LOCAL, integer
+from .ir.types import DOUBLE, FLOAT, I1, LOCAL, integer
 
 _PIN = "lo.pin"
+_ONES = {FLOAT: 0x7F << 23, DOUBLE: 0x3FF << 52}
 
 
 def contract(function: Function, mode: str) -> None:
@@ -139,6 +140,26 @@ def unpin(function: Function) -> None:
         bits = b.cast("bitcast", inst.args[0], inst.type.like(unit))
         hidden = b.binary("xor", bits, b.splat(b.resize(zero, unit), inst.type.count))
         return b.cast("bitcast", hidden, inst.type)
+
+    rewrite(function, visit)
+
+
+def keep_order(function: Function) -> None:
+    """Write the scalar sums and products that loops carry as FMAs, which give the same bits.
+
+    Intel's runtime vectorizes such a loop whatever the options say, unless it finds an FMA.
+    """
+    zero = function.param("zero")
+
+    def visit(b: Builder, inst: Inst) -> Value | None:
+        carried = any(isinstance(arg, Inst) and arg.op == "phi" for arg in inst.args)
+        if inst.op not in ("fadd", "fsub", "fmul") or inst.type not in _ONES or not carried:
+            return None
+        (left, right), unit = inst.args, integer(inst.type.bits)
+        bits = _ONES[inst.type] * (inst.op != "fmul") | (inst.op != "fadd") << unit.bits - 1
+        neutral = b.cast("bitcast", b.binary("xor", b.resize(zero, unit), bits), inst.type)
+        operands = (left, right, neutral) if inst.op == "fmul" else (right, neutral, left)
+        return b.call("llvm.fma", inst.type, *operands)
 
     rewrite(function, visit)
 

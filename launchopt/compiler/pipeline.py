@@ -223,6 +223,8 @@ class Specializer:
         if grid.cooperative and plan.regroups and not self.target.gpu:
             serialize(function, grid.serial)
             function = self._stage("serial", function, llvm.CLEAN)
+        if plan.regroups and not self.target.gpu and self.target.contraction == "expression":
+            floats.keep_order(function)
         if self.target.gpu:
             # NVIDIA misses stores through a choice of pointers, and reads a stale cache.
             outputs = written(function)

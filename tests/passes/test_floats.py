@@ -1,10 +1,13 @@
 """Constants that binding or unrolling reveal change no rounding."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from forcing import Launch, floats
 
 from launchopt.passes.facts import ONES, Plan
+from launchopt.passes.floats import contract, expose_quotients
 
 
 @pytest.mark.parametrize(
@@ -23,3 +26,29 @@ def test_roundings_stay(body):
     launch = Launch(source, (256,), (64,), [floats(256 * 7), np.int32(7)])
     assert launch.specializer().facts.scalars == ((1, 7),)
     launch.check(Plan(unroll=600), Plan(lanes=16, group=ONES, unroll=600))
+
+
+@pytest.mark.parametrize("operator", "+-*")
+def test_a_long_scalar_loop_keeps_its_order(operator):
+    source = f"""kernel void k(global float *out, global const float *x, int n) {{
+        int i = get_global_id(0); float s = 1;
+        for (int j = 0; j < n; j++) s = s {operator} x[i * n + j];
+        out[i] = s; }}"""
+    data = 1 + floats(64_000) / 100
+    launch = Launch(source, (64,), (64,), [floats(64), data, np.int32(1000)])
+    launch.check(Plan(group=ONES))
+
+
+def test_a_fused_division_is_spelled_out_at_every_scale():
+    source = """kernel void k(global float *out, global const float *a, global const float *b) {
+        int i = get_global_id(0); out[i] += a[i] / b[i]; }"""
+    b = np.ldexp(1 + np.abs(floats(256)) % 1, np.arange(256) - 128).astype(np.float32)
+    a, c = b * np.float32(0.7), floats(256, seed=1)
+    launch = Launch(source, (256,), None, [c, a, b])
+    specializer = launch.specializer()
+    kernel = specializer.kernel.clone()
+    expose_quotients(kernel)
+    contract(kernel, "anywhere")
+    compiled = replace(specializer, kernel=kernel).compile(Plan())
+    assert "fma(" in compiled.emitted.source
+    np.testing.assert_allclose(launch.variant(compiled)[0], c + a / b, atol=1e-6)
