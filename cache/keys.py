@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-_CODE_SUFFIXES = (".py", ".h", ".cl")
+_CODE_SUFFIXES = (".py", ".c", ".h", ".cl")
 
 
 def digest(*parts: str | bytes) -> str:

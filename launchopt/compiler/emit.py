@@ -61,6 +61,11 @@ def define_routine(function: Function, callee: str, helpers: Helpers) -> str:
     return _Emitter(function, helpers, name).define(f"static void {name}", function.params[:1])
 
 
+def define_function(function: Function, head: str, helpers: Helpers) -> str:
+    """`head` is what stands ahead of the parameters."""
+    return _Emitter(function, helpers, "").define(head, function.params)
+
+
 def program_text(helpers: Helpers, parts: Sequence[str]) -> str:
     pragmas = (f"#ifdef {e}\n#pragma OPENCL EXTENSION {e} : enable\n#endif" for e in _EXTENSIONS)
     return "\n".join(

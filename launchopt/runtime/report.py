@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 from ..history import Variant
@@ -39,6 +40,8 @@ class Tally:
 
 
 tallies: dict[str, Tally] = {}
+# Each takes the rows and returns them with what it knows, such as an OpenMP program's loops.
+amendments: list[Callable[[list[dict[str, Any]]], list[dict[str, Any]]]] = []
 
 
 def tally_for(key: str, name: str, reason: str | None = None) -> Tally:
@@ -47,7 +50,10 @@ def tally_for(key: str, name: str, reason: str | None = None) -> Tally:
 
 def report() -> dict[str, Any]:
     """One row for each kernel launched so far, as `LAUNCHOPT_REPORT` gets at exit."""
-    return {"kernels": [tally.row() for tally in list(tallies.values()) if tally.launches]}
+    rows = [tally.row() for tally in list(tallies.values()) if tally.launches]
+    for amend in amendments:
+        rows = amend(rows)
+    return {"kernels": rows}
 
 
 def write() -> None:

@@ -151,7 +151,7 @@ class _Prover:
                 unknowns += [(-theirs, rights[term], False)] if theirs else []
         gap = right.constant - left.constant
         distinct = sum(tells for *_, tells in unknowns) < len(self.items)
-        return not _solvable(unknowns, gap - store.size + 1, gap + load.size - 1, distinct)
+        return not solvable(unknowns, gap - store.size + 1, gap + load.size - 1, distinct)
 
     def _own_cell(self, form: Affine) -> bool:
         """The index `x + y * pitch`, where the pitch is not bound, names a work-item's own cell."""
@@ -166,7 +166,7 @@ class _Prover:
         )
 
 
-def _solvable(unknowns: list[tuple[int, Range, bool]], low: int, high: int, distinct: bool) -> bool:
+def solvable(unknowns: list[tuple[int, Range, bool]], low: int, high: int, distinct: bool) -> bool:
     """Whether the sum can fall in [low, high] with some telling unknown other than zero."""
     merged: dict[tuple[int, int], Range] = {}
     for index, (factor, (a, b), tells) in enumerate(unknowns):

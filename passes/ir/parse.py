@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import pairwise
 
 from ..errors import Declined
@@ -38,12 +39,17 @@ _HINTS = ("llvm.lifetime", "llvm.assume", "llvm.experimental.noalias", "llvm.dbg
 _TYPE_SUFFIXES = re.compile(r"(\.(v\d+)?[fip]\d+)+$")
 
 
-def parse(text: str, name: str) -> Function:
-    """The function called `name`, which must call nothing else that `text` defines."""
+def parse(text: str, name: str, given: Mapping[str, Value] | None = None) -> Function:
+    """The function called `name`, which must call nothing else that `text` defines.
+
+    `given` has values that stand for program-scope variables, by names such as `@table`.
+    """
     lines = text.splitlines()
     heading = re.compile(rf'define .*@"?{re.escape(name)}"?\(')
     start = next(index for index, line in enumerate(lines) if heading.match(line))
-    return _Parser(lines[:start]).function(lines[start : lines.index("}", start)])
+    parser = _Parser(lines[:start])
+    parser.values.update(given or {})
+    return parser.function(lines[start : lines.index("}", start)])
 
 
 def constant_bytes(value: Const) -> bytes:
