@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import include_dir
 from .cache.keys import digest
+from .chain import Chain, Link
 
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include)[ \t]*(?:"([^"\r\n]+)"|<([^>\r\n]+)>)', re.M)
 _COMPUTED_INCLUDE = re.compile(r"^([ \t]*#[ \t]*include)[ \t]+[A-Za-z_]\w*", re.M)
@@ -35,6 +36,10 @@ class Unit:
 class Program:
     units: tuple[Unit, ...]
     link_options: tuple[str, ...] | None = None  # None unless compiled and linked in two steps
+    chain: Chain | None = None  # if set, its one kernel is made of these launches
+
+    def part(self, link: Link) -> Program:
+        return Program(tuple(self.units[number] for number in link.units), self.link_options)
 
     @property
     def code_options(self) -> tuple[str, ...]:
@@ -45,7 +50,7 @@ class Program:
     @cached_property
     def digest(self) -> str:
         parts = (part for u in self.units for part in (repr(u.options), u.text, *u.headers, ""))
-        return digest(repr(self.link_options), *parts)
+        return digest(repr(self.link_options), *parts, *[repr(self.chain)] * bool(self.chain))
 
 
 def _header_name(index: int) -> str:

@@ -21,6 +21,7 @@ class Settings:
     mode: str
     budget: float | None  # None leaves it to the policy
     relaxed: bool
+    fuse: bool
     cache_dir: Path
     clang: Path | None
     dump: Path | None
@@ -66,6 +67,7 @@ def settings() -> Settings:
         mode=_choice("MODE", "background", "sync", "cached") or "background",
         budget=_read("BUDGET", _seconds, "a number of seconds"),
         relaxed=_choice("FP", "exact", "relaxed") == "relaxed",
+        fuse=_choice("FUSE", "0", "1") != "0",
         cache_dir=_path("CACHE_DIR") or _default_cache(),
         clang=_read("CLANG", _program, "a program"),
         dump=_path("DUMP"),

@@ -27,6 +27,7 @@ from ..program import Program, Unit
 from ..runtime.stock import build_uncached
 from ..settings import settings
 from . import probes
+from .chains import load_chain
 from .sweep import agreeing_forms
 
 _MACRO_ROOM = 256
@@ -61,6 +62,8 @@ class Driver:
 
     def load(self, program: Program, name: str) -> tuple[Function, Target]:
         """The kernel's IR, and what may be done with its floats."""
+        if program.chain:
+            return load_chain(self, program)
         options = program.code_options
         if program.digest not in self._ir:
             command = clang.command(settings().clang)

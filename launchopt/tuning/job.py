@@ -9,7 +9,8 @@ from typing import IO, Any
 
 from ..devices import DeviceId
 from ..history import Entry, History, Parameter, Signature
-from ..passes.facts import Plan
+from ..passes.facts import Facts, Plan
+from ..program import Program
 from ..recording import Recording
 
 
@@ -26,6 +27,17 @@ class Job:
     seconds: float  # no trial starts after this long, once the first guess has been tried
     busy: bool = False  # the application is using the device meanwhile
     brief: bool = False  # someone is waiting, so a quick kernel gets less than `seconds`
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Asks what a launch reads and writes, which takes no data."""
+
+    device: DeviceId
+    position: int
+    program: Program
+    name: str
+    facts: Facts  # as a job's signature
 
 
 Call = tuple[str, Any]  # in place of a job: a module, and what to hand to its `answer`

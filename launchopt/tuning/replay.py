@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..passes.facts import Grid
 from ..recording import Argument, Recording
 from ..runtime.launcher import extra_argument
 from ..settings import settings
+from .chains import separate_launches, with_outputs
 from .driver import Driver
 from .segment import CANARY, Bytes, Segment
 
@@ -42,7 +43,9 @@ class Replay:
         parameters: Sequence[Parameter],
     ) -> None:
         self.driver, self.recording = driver, recording
-        pairs = list(zip(recording.arguments, parameters, strict=True))
+        pairs = list(
+            zip(recording.arguments, with_outputs(recording.program, parameters), strict=True)
+        )
         self.segments = []
         for index, contents in enumerate(data):
             users = [
@@ -51,12 +54,20 @@ class Replay:
             self.segments.append(Segment(driver, contents, users[0][0], [p for _, p in users]))
         self.outputs = [segment for segment in self.segments if segment.written]
         self.arguments = list(map(self._argument, recording.arguments))
-        kernel = cl.Kernel(driver.build_original(recording.program), recording.name)
-        kernel.set_args(*self.arguments)
-        geometry = recording.geometry
-        self.original = Runnable(kernel, geometry.global_size, geometry.local_size, geometry.offset)
+        self.original = self._original()
         self._expected: dict[bool, list[cl.Buffer]] = {}
         self._load(scrambled=False)
+
+    def _original(self) -> Runnable:
+        recording, last = self.recording, None
+        if recording.program.chain:
+            for kernel, sizes in separate_launches(self.driver, recording.program, self.arguments):
+                last = replace(Runnable(kernel, *sizes), ahead=last)
+            assert last
+            return last
+        kernel = cl.Kernel(self.driver.build_original(recording.program), recording.name)
+        kernel.set_args(*self.arguments)
+        return Runnable(kernel, *recording.geometry.sizes)
 
     def _argument(self, argument: Argument) -> Any:
         if argument.kind in ("scalar", "null"):

@@ -22,7 +22,7 @@ from ..ir.model import FALSE, TRUE, Block, Function, Inst, Value, number
 from ..ir.rewrite import backward_slice
 from ..ir.types import LOCAL
 from .cfg import Cfg, Loop
-from .memory import Access
+from .memory import Access, accesses
 
 Numbers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -74,6 +74,25 @@ def collide(function: Function, cfg: Cfg, watched: set[Access]) -> bool:
     except _Doubt:
         return True
     return False
+
+
+def sweep(function: Function, cfg: Cfg, load: Inst, stride: int) -> tuple[int, int] | None:
+    """The first byte and the count, if `load` reads each of a run of elements exactly once."""
+    try:
+        with np.errstate(all="ignore"):
+            (simulation := _Sweep(function, cfg, load)).run()
+    except _Doubt:
+        return None
+    ids = (p.limit for p in function.params if p.name.startswith(("item", "group")))
+    if not simulation.places or simulation.count != prod(ids):
+        return None
+    places = np.concatenate(simulation.places)
+    first, last = int(places.min()), int(places.max())
+    if last - first != stride * (places.size - 1):
+        return None
+    seen = np.zeros(last - first + 1, bool)
+    seen[places - first] = True
+    return (first, places.size) if seen[::stride].all() else None
 
 
 class _Simulation:
@@ -194,6 +213,33 @@ class _Simulation:
             return True
         left, right = (self._possible(arg, outcome) for arg in args)
         return left & right if (op == "and") == outcome else left | right
+
+
+class _Sweep(_Simulation):
+    """Follows only the ways that lead to one load, and every branch on them must be known."""
+
+    def __init__(self, function: Function, cfg: Cfg, load: Inst) -> None:
+        super().__init__(function, cfg, set(accesses(load)))
+        self.places: list[Numbers] = []
+        self.leading, pending = set[Block](), [cfg.homes[load]]
+        while pending:
+            if (block := pending.pop()) not in self.leading:
+                self.leading.add(block)
+                pending += cfg.sources[block]
+
+    def _block(self, block: Block, forget: bool) -> None:
+        if block not in self.leading:
+            self.arrivals.pop(block, None)
+        super()._block(block, forget)
+
+    def _touch(self, access: Access, mask: Flags) -> _Touch:
+        self.places.append((touch := super()._touch(access, mask)).places)
+        return touch
+
+    def _possible(self, condition: Value, outcome: bool) -> Any:
+        if self._get(condition) is None:
+            raise _Doubt
+        return super()._possible(condition, outcome)
 
 
 def _check(touches: frozenset[_Touch]) -> None:

@@ -1,0 +1,1 @@
+"""Delays launches, so that a chain of them can run as one kernel."""

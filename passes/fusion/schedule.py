@@ -1,0 +1,108 @@
+"""Drops the tasks that nobody can observe, and gathers the rest into groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..errors import Declined
+from .footprint import HOST, MAP, Span, Task, contains, hull
+from .layout import Layout
+
+MOST_MEMBERS = 32
+
+
+class Step(NamedTuple):
+    """Tasks that run as one. Without a layout, there is only one."""
+
+    tasks: Sequence[Task]
+    layout: Layout | None = None
+    stored: frozenset[int] = frozenset()  # the outputs that anybody can see
+
+
+def schedule(
+    tasks: Sequence[Task], dead: Collection[int], has_lost: Callable[[Step], bool]
+) -> Iterator[Step]:
+    """Nobody looks at the `dead` buffers afterwards.
+
+    A group that recomputes or has a host gives way to a smaller one, once it `has_lost`.
+    """
+    remaining: list[Task] = []
+    for task in reversed(tasks):
+        if _stored([task], remaining, dead):
+            remaining.insert(0, task)
+    while remaining:
+        step = _next_step(remaining, dead, has_lost)
+        remaining = [task for task in remaining if task not in step.tasks]
+        yield step
+
+
+def _stored(group: Sequence[Task], later: Sequence[Task], dead: Collection[int]) -> frozenset[int]:
+    def is_seen(buffer: int, span: Span) -> bool:
+        for use in (task.uses[buffer] for task in later if buffer in task.uses):
+            if use.reads or contains(use.fills, span):
+                return bool(use.reads)
+        return buffer not in dead
+
+    writes: dict[int, list[Span]] = {}
+    for task in group:
+        for buffer, use in task.uses.items():
+            if use.writes:
+                writes.setdefault(buffer, []).append(use.writes)
+    return frozenset(buffer for buffer, spans in writes.items() if is_seen(buffer, hull(spans)))
+
+
+def _grow(remaining: Sequence[Task]) -> list[Layout]:
+    """Ever larger groups that start with the first task. A task may pass independent ones."""
+    members, passed = [remaining[0]], list[Task]()
+    layouts: list[Layout] = []
+    for task in remaining[1:] if members[0].kind == MAP else ():
+        # A loop's next turn starts a group of its own, so that the same group serves every turn.
+        if any(task.identity == member.identity for member in members):
+            break
+        if not any(map(task.conflicts, passed)) and (layout := _joined(members, task)):
+            members.append(task)
+            layouts.append(layout)
+            if task.kind == HOST or len(members) == MOST_MEMBERS:
+                break
+        else:
+            passed.append(task)
+    return layouts
+
+
+def _joined(members: Sequence[Task], task: Task) -> Layout | None:
+    def is_related(member: Task) -> bool:
+        shares = not member.uses.keys().isdisjoint(task.uses)
+        return shares or member.footprint.box == task.footprint.box
+
+    if task.options == members[0].options and any(map(is_related, members)):
+        with suppress(Declined):
+            layout = Layout([*members, task])
+            layout.require_cheap()
+            return layout
+    return None
+
+
+def _next_step(
+    remaining: Sequence[Task], dead: Collection[int], has_lost: Callable[[Step], bool]
+) -> Step:
+    layouts, steps = _grow(remaining), list[Step]()
+    capped = len(layouts) + 1 == MOST_MEMBERS
+    risk = len(layouts) + 1
+    for layout in reversed(layouts):
+        daring = layout.hosted + len({task for (task, _), r in layout.recipes.items() if r})
+        if daring >= risk or (steps and len(layout.tasks) < MOST_MEMBERS // 2):
+            continue
+        later = [task for task in remaining if task not in layout.tasks]
+        step = Step(layout.tasks, layout, _stored(layout.tasks, later, dead))
+        with suppress(Declined):
+            layout.require_safe(step.stored)
+            if daring and has_lost(step):
+                risk = daring
+            elif capped:
+                steps.append(step)
+            else:
+                return step
+    # A chain that has to be cut is cut where the least data crosses.
+    return min(steps, key=lambda step: len(step.stored), default=Step(remaining[:1]))
