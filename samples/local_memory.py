@@ -71,7 +71,7 @@ def measure(
         text = source(name, form, problem, run_time)
         program = cl.Program(queue.context, text).build()
         values = [np.int32(value) for value in problem.constants.values() if run_time]
-        values += [out, *inputs, *[problem.memory] * (form == "library")]
+        values += [out, *inputs, *problem.memories * (form == "library")]
         kernel, shapes = (
             cl.Kernel(program, "run"),
             [(problem.global_size, problem.group.local_size)],

@@ -22,7 +22,7 @@ class Problem:
     extent: tuple[int, ...]  # the plain form's work-items
     group: WorkGroup  # these two are the library and hand-tuned forms'
     global_size: tuple[int, ...]
-    memory: cl.LocalMemory
+    memories: list[cl.LocalMemory]
     spots: Array | slice  # the rows of the output that `expected` holds
     expected: Array
     constants: dict[str, int] = field(default_factory=dict)
@@ -32,7 +32,9 @@ def _spots(count: int) -> Array:
     return np.unique(np.linspace(0, count - 1, _SPOTS).astype(int))
 
 
-def _filter(device: cl.Device, side: int, weights: Array, extra: list[Array]) -> Problem:
+def _filter(
+    device: cl.Device, side: int, weights: Array, extra: list[Array], tiles: int
+) -> Problem:
     w, h, radius, group = (
         side,
         side - side % 2 * 30,
@@ -44,23 +46,27 @@ def _filter(device: cl.Device, side: int, weights: Array, extra: list[Array]) ->
     near = np.pad(near.astype(float), ((0, 0), (0, 0), (radius, radius)), "edge")
     expected = sum(weight * near[:, j, i : i + w] for (j, i), weight in np.ndenumerate(weights))
     inputs = [image, *extra, np.int32(w), np.int32(h)]
-    launch = group, group.global_size((w, h), CELLS), group.tile(np.float32, radius, CELLS)
+    launch = (
+        group,
+        group.global_size((w, h), CELLS),
+        [group.tile(np.float32, radius, CELLS)] * tiles,
+    )
     return Problem(np.zeros_like(image), inputs, (w, h), *launch, rows, expected, {"R": radius})
 
 
 def convolution(device: cl.Device, side: int) -> Problem:
     weights = np.random.default_rng(1).random((7, 7), np.float32)
-    return _filter(device, side, weights, [weights])
+    return _filter(device, side, weights, [weights], tiles=1)
 
 
 def box_filter(device: cl.Device, side: int) -> Problem:
-    return _filter(device, side, np.full((9, 9), 1 / 81), [])
+    return _filter(device, side, np.full((9, 9), 1 / 81), [], tiles=2)
 
 
 def transpose(device: cl.Device, side: int) -> Problem:
     w, h, group = side, side - side % 2 * 30, WorkGroup(device, TILE_GROUP)
     image, rows = np.random.default_rng(0).random((h, w), np.float32), _spots(w)
-    launch = group, group.global_size((w, h), CELLS), group.tile(np.float32, 0, CELLS)
+    launch = group, group.global_size((w, h), CELLS), [group.tile(np.float32, 0, CELLS)]
     inputs = [image, np.int32(w), np.int32(h)]
     return Problem(np.zeros((w, h), np.float32), inputs, (w, h), *launch, rows, image.T[rows])
 
@@ -70,7 +76,7 @@ def histogram(device: cl.Device, side: int) -> Problem:
     values = np.random.default_rng(0).random(n, np.float32) * 1.02 - 0.01
     bins = np.floor(values * BINS).astype(np.int16)
     expected = np.bincount(bins[(bins >= 0) & (bins < BINS)], minlength=BINS)
-    launch = group, (8 * device.max_compute_units * group.items,), group.array(np.uint32, BINS)
+    launch = group, (8 * device.max_compute_units * group.items,), [group.array(np.uint32, BINS)]
     inputs = [values, np.int32(n)]
     return Problem(np.zeros(BINS, np.uint32), inputs, (n,), *launch, slice(None), expected)
 
@@ -82,7 +88,7 @@ def nbody(device: cl.Device, n: int) -> Problem:
     for row, me in zip(expected, bodies[spots].astype(float), strict=True):
         apart = bodies[:, :3] - me[:3]
         row[:3] = bodies[:, 3] * (np.einsum("ij,ij->i", apart, apart) + 0.01) ** -1.5 @ apart
-    launch = group, group.global_size(n), group.scratch(cl.cltypes.float4)
+    launch = group, group.global_size(n), [group.scratch(cl.cltypes.float4)]
     return Problem(np.zeros_like(bodies), [bodies, np.int32(n)], (n,), *launch, spots, expected)
 
 

@@ -31,13 +31,21 @@ LO_INLINE_ int lo_size_(int dim) { return (int)get_local_size(dim); }
 LO_INLINE_ int lo_id_(int dim) { return (int)get_local_id(dim); }
 #endif
 
-/* CPU drivers warn of each loop that they cannot unroll. */
-#if defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll)
+/* Loops over run-time sizes cannot be unrolled, which is no reason for a warning. */
+#pragma clang diagnostic ignored "-Wpass-failed"
+
+/* A GPU copies a tile best on a single unrolled path, with all its loads in flight together.
+ * A CPU pays for a clamp with a gather, and for unrolling with long builds. */
+#if defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll) || defined(__AMDGCN__)
+#define LO_GPU_ 1
 #define LO_UNROLL_ _Pragma("unroll")
-#define LO_UNROLL_SOME_ _Pragma("unroll 16")
+#define LO_UNROLL_COPY_ LO_UNROLL_
+#define LO_UNROLL_STREAM_ _Pragma("unroll 16")
 #else
-#define LO_UNROLL_
-#define LO_UNROLL_SOME_
+#define LO_GPU_ 0
+#define LO_UNROLL_ _Pragma("clang loop unroll(full)")
+#define LO_UNROLL_COPY_
+#define LO_UNROLL_STREAM_
 #endif
 
 /* How many work-items the group has, and which of them this is. */
@@ -49,11 +57,21 @@ LO_INLINE_ int lo_item(void) {
 /* Deals 0 <= i < count out to `step` work-items. All of them go round equally often, which lets
  * compilers unroll and vectorize, and only the last round needs its test. */
 #define LO_DEAL_(i, count, id, step)                                                               \
-    for (int i##0 = 0, i = (id); i##0 < (count); i##0 += (step), i = i##0 + (id))                  \
-        if (i##0 + (step) > (count) && i >= (count)) {                                             \
-        } else
-#define LO_SHARE_(i, count) LO_DEAL_(i, count, lo_item(), lo_items())
-#define LO_ALONG_(i, count, dim) LO_UNROLL_ LO_DEAL_(i, count, lo_id_(dim), lo_size_(dim))
+    for (int i##0 = 0, i = (id); i##0 < (count); i##0 += (step), i = i##0 + (id))
+#define LO_DEALT_(i, count, step) ((i##0 + (step) <= (count)) | (i < (count)))
+
+/* An `if` that leaves no room for the caller's `else`. */
+#define LO_IF_(condition)                                                                          \
+    if (!(condition)) {                                                                            \
+    } else
+
+#define LO_SHARE_(i, count)                                                                        \
+    LO_DEAL_(i, count, lo_item(), lo_items()) LO_IF_(LO_DEALT_(i, count, lo_items()))
+#define LO_ALONG_(i, count, dim) LO_UNROLL_COPY_ LO_DEAL_(i, count, lo_id_(dim), lo_size_(dim))
+#define LO_BOX_(i, j, k, width, height, depth)                                                     \
+    LO_ALONG_(k, depth, 2) LO_ALONG_(j, height, 1) LO_ALONG_(i, width, 0)                          \
+    LO_IF_(LO_DEALT_(i, width, lo_size_(0)) & LO_DEALT_(j, height, lo_size_(1))                    \
+           & LO_DEALT_(k, depth, lo_size_(2)))
 
 /* Layouts ------------------------------------------------------------------------------------- */
 
@@ -89,7 +107,7 @@ typedef struct {
 #define lo_stream(s, in, count, e)                                                                 \
     for (int e##_first_ = 0; e##_first_ < (count) && (LO_FETCH_(s, in, count, e##_first_), 1);     \
          e##_first_ += lo_items())                                                                 \
-    LO_UNROLL_SOME_                                                                                \
+    LO_UNROLL_STREAM_                                                                              \
     for (lo_element e = {e##_first_, 0}; e.slot < lo_min_(lo_items(), (count) - e##_first_);       \
          e.slot++, e.index++)
 #define LO_FETCH_(s, in, count, first)                                                             \
@@ -109,9 +127,10 @@ typedef struct {
     lo_axis x, y, z;
 } lo_tile;
 
-/* A place in a tile: its coordinates and index in the global array, and its slot. */
+/* A place in a tile: its coordinates and index in the global array, its slot, and which of
+ * this work-item's cells it is. */
 typedef struct {
-    int x, y, z, index, slot, row_, plane_;
+    int x, y, z, index, slot, k, row_, plane_;
 } lo_cell;
 
 LO_INLINE_ lo_axis lo_axis_(int dim, int extent, int radius, int cells) {
@@ -161,7 +180,7 @@ LO_INLINE_ lo_tile lo_tile_of(int3 extent, int3 radius, int3 cells) {
 
 /* The cell at (x, y, z) from the tile's first own cell. The halo starts at minus the radius. */
 LO_INLINE_ lo_cell lo_cell_at(lo_tile t, int x, int y, int z) {
-    lo_cell c = {t.x.first + x, t.y.first + y, t.z.first + z, 0, 0, t.y.pitch, t.z.pitch};
+    lo_cell c = {t.x.first + x, t.y.first + y, t.z.first + z, 0, 0, 0, t.y.pitch, t.z.pitch};
     c.index = c.z * t.z.stride + c.y * t.y.stride + c.x;
     c.slot = (z + t.z.radius) * t.z.pitch + (y + t.y.radius) * t.y.pitch + x + t.x.radius;
     return c;
@@ -173,8 +192,15 @@ LO_INLINE_ int lo_own_(lo_axis axis, int dim, int k) {
     return dim ? lo_id_(dim) * axis.cells + k : k * lo_size_(0) + lo_id_(0);
 }
 
+/* Written as steps from the first cell, so that a compiler sees which addresses are equal. */
 LO_INLINE_ lo_cell lo_own_cell_(lo_tile t, int i, int j, int k) {
-    return lo_cell_at(t, lo_own_(t.x, 0, i), lo_own_(t.y, 1, j), lo_own_(t.z, 2, k));
+    lo_cell c = lo_cell_at(t, lo_own_(t.x, 0, 0), lo_own_(t.y, 1, 0), lo_own_(t.z, 2, 0));
+    c.k = (k * t.y.cells + j) * t.x.cells + i;
+    i *= lo_size_(0);
+    c.x += i, c.y += j, c.z += k;
+    c.index += k * t.z.stride + j * t.y.stride + i;
+    c.slot += k * t.z.pitch + j * t.y.pitch + i;
+    return c;
 }
 
 /* This work-item's first cell, and whether a cell lies in the array. */
@@ -189,29 +215,27 @@ LO_INLINE_ int lo_inside(lo_tile t, lo_cell c) {
 #define lo_at_2d(s, c, dx, dy) (s)[(c).slot + (dy) * (c).row_ + (dx)]
 #define lo_at_3d(s, c, dx, dy, dz) (s)[(c).slot + (dz) * (c).plane_ + (dy) * (c).row_ + (dx)]
 
-/* Loops over the offsets that the halo allows, with dx moving fastest. */
+/* Loops over the offsets that the halo allows, with the last moving fastest: a work-item's cells
+ * lie along that axis, so few values are in registers at a time. */
 #define LO_AROUND_(d, axis) LO_UNROLL_ for (int d = -(axis).radius; d <= (axis).radius; d++)
 #define lo_window_1d(t, dx) LO_AROUND_(dx, (t).x)
-#define lo_window_2d(t, dx, dy) LO_AROUND_(dy, (t).y) LO_AROUND_(dx, (t).x)
-#define lo_window_3d(t, dx, dy, dz) LO_AROUND_(dz, (t).z) lo_window_2d(t, dx, dy)
+#define lo_window_2d(t, dx, dy) LO_AROUND_(dx, (t).x) LO_AROUND_(dy, (t).y)
+#define lo_window_3d(t, dx, dy, dz) lo_window_2d(t, dx, dy) LO_AROUND_(dz, (t).z)
 
 #define LO_WITH_(c, cell) for (lo_cell c = cell, *c##_once_ = &c; c##_once_; c##_once_ = 0)
 
-/* Loops over this work-item's cells that lie in the array. Stopping at the first that does not
- * lets a compiler keep one cell's loads for the next. */
-#define lo_each(t, c)                                                                              \
-    LO_OWN_(c##_i_, (t).x, 0) LO_OWN_(c##_j_, (t).y, 1) LO_OWN_(c##_k_, (t).z, 2)                  \
+/* Loops over all of this work-item's cells, in the array or not. */
+#define lo_cells(t, c)                                                                             \
+    LO_OWN_(c##_k_, (t).z) LO_OWN_(c##_j_, (t).y) LO_OWN_(c##_i_, (t).x)                           \
     LO_WITH_(c, lo_own_cell_(t, c##_i_, c##_j_, c##_k_))
-#define LO_OWN_(k, axis, dim)                                                                      \
-    LO_UNROLL_ for (int k = 0; k < axis.cells; k++)                                                \
-        if (axis.first + lo_own_(axis, dim, k) >= axis.extent) break;                              \
-        else
+#define LO_OWN_(k, axis) LO_UNROLL_ for (int k = 0; k < (axis).cells; k++)
+
+/* Loops over those that lie in the array. */
+#define lo_each(t, c) lo_cells(t, c) LO_IF_(lo_inside(t, c))
 
 /* Deals out the tile and a margin around it. The indices count from the margin's corner. */
 #define LO_COVER_(t, i, j, k, mx, my, mz)                                                          \
-    LO_ALONG_(i, (t).x.size + 2 * (mx), 0)                                                         \
-    LO_ALONG_(k, (t).z.size + 2 * (mz), 2)                                                         \
-    LO_ALONG_(j, (t).y.size + 2 * (my), 1)
+    LO_BOX_(i, j, k, (t).x.size + 2 * (mx), (t).y.size + 2 * (my), (t).z.size + 2 * (mz))
 
 /* Collective loop: deals out the tile's cells and a margin of its halo, to compute another local
  * array of the same shape. Cells beyond the array's edge are included. */
@@ -248,19 +272,23 @@ LO_INLINE_ int lo_fits_(lo_axis axis, int margin) {
     return (axis.first >= margin) & (axis.first + axis.size + margin <= axis.extent);
 }
 
+LO_INLINE_ int lo_clear_(lo_tile t, int mx, int my, int mz) {
+    return lo_fits_(t.x, mx) & lo_fits_(t.y, my) & lo_fits_(t.z, mz);
+}
+
 /* Most tiles touch no edge, and take a path with no tests. */
-#define LO_LOAD_(s, t, in, near_edge)                                                              \
+#define LO_LOAD_(s, t, in, split, near_edge)                                                       \
     do {                                                                                           \
         const lo_tile lo_t_ = (t);                                                                 \
         const int lo_x_ = lo_t_.x.radius, lo_y_ = lo_t_.y.radius, lo_z_ = lo_t_.z.radius;          \
         lo_sync();                                                                                 \
-        if (lo_fits_(lo_t_.x, lo_x_) & lo_fits_(lo_t_.y, lo_y_) & lo_fits_(lo_t_.z, lo_z_))        \
-            LO_SET_(s, (s)[lo_c_.slot] = (in)[lo_c_.index])                                        \
+        if ((split) & lo_clear_(lo_t_, lo_x_, lo_y_, lo_z_))                                       \
+            LO_SET_((s)[lo_c_.slot] = (in)[lo_c_.index])                                           \
         else                                                                                       \
-            LO_SET_(s, near_edge)                                                                  \
+            LO_SET_(near_edge)                                                                     \
         lo_sync();                                                                                 \
     } while (0)
-#define LO_SET_(s, statement)                                                                      \
+#define LO_SET_(statement)                                                                         \
     {                                                                                              \
         LO_COVER_(lo_t_, lo_i_, lo_j_, lo_k_, lo_x_, lo_y_, lo_z_) {                               \
             lo_cell lo_c_ = lo_cell_at(lo_t_, lo_i_ - lo_x_, lo_j_ - lo_y_, lo_k_ - lo_z_);        \
@@ -270,11 +298,12 @@ LO_INLINE_ int lo_fits_(lo_axis axis, int margin) {
 
 /* Collective: loads the tile and its halo from `in`, with one of the borders above. */
 #define lo_load(s, t, in, border)                                                                  \
-    LO_LOAD_(s, t, in, (s)[lo_c_.slot] = (in)[lo_border_index_(lo_t_, lo_c_, border)])
+    LO_LOAD_(s, t, in, (LO_GPU_ == 0) | ((border) != LO_CLAMP),                                    \
+             (s)[lo_c_.slot] = (in)[lo_border_index_(lo_t_, lo_c_, border)])
 
 /* Collective: the same, with `value` beyond the edge. */
 #define lo_load_constant(s, t, in, value)                                                          \
-    LO_LOAD_(s, t, in,                                                                             \
+    LO_LOAD_(s, t, in, 1,                                                                          \
              if (lo_inside(lo_t_, lo_c_)) (s)[lo_c_.slot] = (in)[lo_c_.index];                     \
              else (s)[lo_c_.slot] = (value))
 
@@ -291,7 +320,7 @@ LO_INLINE_ int lo_fits_(lo_axis axis, int margin) {
     do {                                                                                           \
         const lo_tile lo_t_ = (t);                                                                 \
         lo_sync();                                                                                 \
-        if (lo_fits_(lo_t_.x, 0) & lo_fits_(lo_t_.y, 0) & lo_fits_(lo_t_.z, 0))                    \
+        if ((LO_GPU_ == 0) & lo_clear_(lo_t_, 0, 0, 0))                                            \
             LO_TURN_(out, s, 1)                                                                    \
         else                                                                                       \
             LO_TURN_(out, s, lo_inside(lo_t_, lo_c_))                                              \
@@ -299,9 +328,7 @@ LO_INLINE_ int lo_fits_(lo_axis axis, int margin) {
     } while (0)
 #define LO_TURN_(out, s, wanted)                                                                   \
     {                                                                                              \
-        LO_ALONG_(lo_k_, lo_t_.z.size, 2)                                                          \
-        LO_ALONG_(lo_j_, lo_t_.y.size, 0)                                                          \
-        LO_ALONG_(lo_i_, lo_t_.x.size, 1) {                                                        \
+        LO_BOX_(lo_j_, lo_i_, lo_k_, lo_t_.y.size, lo_t_.x.size, lo_t_.z.size) {                   \
             lo_cell lo_c_ = lo_cell_at(lo_t_, lo_i_, lo_j_, lo_k_);                                \
             if (wanted)                                                                            \
                 (out)[(lo_c_.z * lo_t_.x.extent + lo_c_.x) * lo_t_.y.extent + lo_c_.y] =           \
