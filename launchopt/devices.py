@@ -37,6 +37,11 @@ def identify(device: cl.Device) -> DeviceId:
     return DeviceId(device.name.strip(), " ".join(parts), device.max_compute_units, processor)
 
 
+def host() -> DeviceId:
+    """The machine's own processor, as what host code is compiled for."""
+    return DeviceId("host", " ".join(platform.libc_ver()), os.cpu_count() or 1, _processor())
+
+
 @cache
 def _processor() -> str:
     """A CPU driver compiles for the features of the machine that it finds itself on."""

@@ -22,6 +22,7 @@ class Settings:
     budget: float | None  # None leaves it to the policy
     relaxed: bool
     fuse: bool
+    discrete: bool  # OpenMP loops treat any device as a GPU with memory of its own
     cache_dir: Path
     clang: Path | None
     dump: Path | None
@@ -68,6 +69,7 @@ def settings() -> Settings:
         budget=_read("BUDGET", _seconds, "a number of seconds"),
         relaxed=_choice("FP", "exact", "relaxed") == "relaxed",
         fuse=_choice("FUSE", "0", "1") != "0",
+        discrete=_choice("DISCRETE", "0", "1") == "1",
         cache_dir=_path("CACHE_DIR") or _default_cache(),
         clang=_read("CLANG", _program, "a program"),
         dump=_path("DUMP"),

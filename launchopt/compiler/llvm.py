@@ -36,7 +36,8 @@ def _machine() -> Any:
     return llvm.Target.from_triple("spirv64-unknown-unknown").create_target_machine()
 
 
-def _run(module: Any, name: str, passes: Sequence[str], unroll: bool = False) -> None:
+def run_passes(module: Any, passes: Sequence[str], name: str = NAME, unroll: bool = False) -> None:
+    """`name` is the function that "simplify" works on."""
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_unrolling = unroll
     for step in passes:
@@ -52,7 +53,7 @@ def _run(module: Any, name: str, passes: Sequence[str], unroll: bool = False) ->
 def optimize(function: Function, passes: Sequence[str]) -> Function:
     module = llvm.parse_assembly(to_llvm(function), llvm.create_context())
     module.verify()
-    _run(module, NAME, passes)
+    run_passes(module, passes)
     return parse(str(module), NAME)
 
 
@@ -86,8 +87,8 @@ def _extract(module: Any, name: str, relaxed: bool) -> Function:
         if each.name != name:
             each.linkage = "internal"
             each.add_function_attribute("alwaysinline")
-    _run(module, name, ["global_dead_code_eliminate", "always_inliner"])
-    _run(module, name, ["simplify"], unroll=True)
+    run_passes(module, ["global_dead_code_eliminate", "always_inliner"])
+    run_passes(module, ["simplify"], name, unroll=True)
     text = str(module)
     if not relaxed and re.search(
         r"= (\w+ )?(fadd|fsub|fmul|fdiv|call) (fast|reassoc|nnan|ninf|nsz|arcp)", text
