@@ -1,5 +1,6 @@
 """Installs the hooks as soon as the program has imported pyopencl, and no sooner."""
 
+import os
 import sys
 from importlib.machinery import ModuleSpec
 
@@ -20,6 +21,10 @@ def _install() -> None:
     from .runtime import hooks
 
     hooks.install()
+    if request := os.environ.get("LAUNCHOPT_RECORD"):
+        from .offline import capture
+
+        capture.install(request)
 
 
 class _Watcher:

@@ -70,15 +70,18 @@ def histories() -> Iterator[tuple[str, str, History]]:
             yield found["name"], found["device"], decode(History, found["history"])
 
 
-def drop_unusable() -> int:
-    """Remove what other releases or settings made, and builds that a faster one has replaced."""
+def unusable() -> list[str]:
+    """What other releases or settings made, and builds that a faster one has replaced."""
     entries = (entry for *_, history in histories() for entry in history.entries)
     pairs = ((e.variant.binary, origin_key(e, e.variant)) for e in entries if e.variant)
     used = {name for pair in pairs for name in pair}
     names = store().keys()
-    stale = [
+    return [
         n for n in names if not n.startswith(environment()) or ("/binary/" in n and n not in used)
     ]
-    for name in stale:
+
+
+def drop_unusable() -> int:
+    for name in (stale := unusable()):
         store().delete(name)
     return len(stale)

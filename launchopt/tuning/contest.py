@@ -40,8 +40,8 @@ class Contest:
         self._seen: set[object] = set()
         self._sound: frozenset[str] | None = None  # transformations that have given the right bits
 
-    def build(self, plan: Plan) -> Built:
-        recording, compiled = self.replay.recording, self.specializer.compile(plan)
+    def build(self, plan: Plan, compiled: Compiled | None = None) -> Built:
+        recording, compiled = self.replay.recording, compiled or self.specializer.compile(plan)
         source = compiled.emitted.source
         if source not in self._programs:
             self._programs[source] = self.replay.driver.build(

@@ -67,7 +67,7 @@ class Driver:
         options = program.code_options
         if program.digest not in self._ir:
             command = clang.command(settings().clang)
-            units = [clang.to_ir(command, u, self._macros(u, options)) for u in program.units]
+            units = [clang.to_ir(command, u, self.macros(u, options)) for u in program.units]
             self._ir = {program.digest: units}
         target = self._target(options)
         text = "".join(part for unit in program.units for part in (unit.text, *unit.headers))
@@ -110,7 +110,7 @@ class Driver:
             if doubtful and self._remembered(probe, "fused", called.symbol, *options):
                 raise Declined(f"this driver fuses the end of {called.name} into a sum")
 
-    def _macros(self, unit: Unit, options: Sequence[str]) -> dict[str, str | None]:
+    def macros(self, unit: Unit, options: Sequence[str]) -> dict[str, str | None]:
         key, names = storage.key("macros", self.id, *options), clang.macros_to_ask(unit)
         known: dict[str, str | None] = storage.store().get(key) or {}
         if missing := [name for name in names if name not in known]:

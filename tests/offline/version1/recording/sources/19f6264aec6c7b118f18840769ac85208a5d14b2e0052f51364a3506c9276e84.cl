@@ -1,0 +1,2 @@
+typedef float real;
+#define HALF 0.5f
