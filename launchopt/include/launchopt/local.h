@@ -39,12 +39,12 @@ LO_INLINE_ int lo_id_(int dim) { return (int)get_local_id(dim); }
 #if defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll) || defined(__AMDGCN__)
 #define LO_GPU_ 1
 #define LO_UNROLL_ _Pragma("unroll")
-#define LO_UNROLL_COPY_ LO_UNROLL_
+#define LO_UNROLL_ON_GPU_ LO_UNROLL_
 #define LO_UNROLL_STREAM_ _Pragma("unroll 16")
 #else
 #define LO_GPU_ 0
 #define LO_UNROLL_ _Pragma("clang loop unroll(full)")
-#define LO_UNROLL_COPY_
+#define LO_UNROLL_ON_GPU_
 #define LO_UNROLL_STREAM_
 #endif
 
@@ -67,7 +67,7 @@ LO_INLINE_ int lo_item(void) {
 
 #define LO_SHARE_(i, count)                                                                        \
     LO_DEAL_(i, count, lo_item(), lo_items()) LO_IF_(LO_DEALT_(i, count, lo_items()))
-#define LO_ALONG_(i, count, dim) LO_UNROLL_COPY_ LO_DEAL_(i, count, lo_id_(dim), lo_size_(dim))
+#define LO_ALONG_(i, count, dim) LO_UNROLL_ON_GPU_ LO_DEAL_(i, count, lo_id_(dim), lo_size_(dim))
 #define LO_BOX_(i, j, k, width, height, depth)                                                     \
     LO_ALONG_(k, depth, 2) LO_ALONG_(j, height, 1) LO_ALONG_(i, width, 0)                          \
     LO_IF_(LO_DEALT_(i, width, lo_size_(0)) & LO_DEALT_(j, height, lo_size_(1))                    \
@@ -326,11 +326,17 @@ LO_INLINE_ int lo_clear_(lo_tile t, int mx, int my, int mz) {
             LO_TURN_(out, s, lo_inside(lo_t_, lo_c_))                                              \
         lo_sync();                                                                                 \
     } while (0)
+/* A work-item takes adjacent columns, which merged work-items can transpose in registers. */
 #define LO_TURN_(out, s, wanted)                                                                   \
     {                                                                                              \
-        LO_BOX_(lo_j_, lo_i_, lo_k_, lo_t_.y.size, lo_t_.x.size, lo_t_.z.size) {                   \
+        const int lo_n_ = (lo_t_.x.size + lo_size_(1) - 1) / lo_size_(1);                          \
+        LO_ALONG_(lo_k_, lo_t_.z.size, 2) LO_ALONG_(lo_j_, lo_t_.y.size, 0)                        \
+        LO_UNROLL_ for (int lo_m_ = 0; lo_m_ < lo_n_; lo_m_++) {                                   \
+            const int lo_i_ = lo_id_(1) * lo_n_ + lo_m_;                                           \
             lo_cell lo_c_ = lo_cell_at(lo_t_, lo_i_, lo_j_, lo_k_);                                \
-            if (wanted)                                                                            \
+            if (((lo_n_ * lo_size_(1) == lo_t_.x.size) | (lo_i_ < lo_t_.x.size))                   \
+                & LO_DEALT_(lo_j_, lo_t_.y.size, lo_size_(0))                                      \
+                & LO_DEALT_(lo_k_, lo_t_.z.size, lo_size_(2)) & (wanted))                          \
                 (out)[(lo_c_.z * lo_t_.x.extent + lo_c_.x) * lo_t_.y.extent + lo_c_.y] =           \
                     (s)[lo_c_.slot];                                                               \
         }                                                                                          \
