@@ -7,7 +7,7 @@ The result is the body of one work-item, with its position as further parameters
 
 from __future__ import annotations
 
-from .analysis.memory import all_accesses, cooperative, is_known, roots
+from .analysis.memory import all_accesses, cooperative, is_known, roots, written
 from .errors import Declined
 from .facts import BUFFER_ALIGN, ITEM_LIMIT, Facts, padded
 from .ir.builder import Builder
@@ -47,7 +47,7 @@ def bind(function: Function, facts: Facts) -> None:
 def _bind_pointers(function: Function, facts: Facts) -> dict[Value, Value]:
     """Mark what cannot alias, and map a buffer passed twice to its first parameter."""
     params, touched = function.params, all_accesses(function)
-    written = {root for access in touched if access.writes for root in roots(access.address)}
+    outputs = written(function)
     traceable = all(is_known(root) for access in touched for root in roots(access.address))
     # LLVM keeps `noalias` memory in registers across a barrier.
     shared = any(effect(i) in (Effect.BARRIER, Effect.ORDERED) for i in function.insts())
@@ -61,7 +61,7 @@ def _bind_pointers(function: Function, facts: Facts) -> dict[Value, Value]:
         one = fact.whole and all(other.type is first.type for other in group)
         if one and param is not first:
             replaced[param] = first
-        param.noalias = traceable and (written.isdisjoint(group) or (one and not shared))
+        param.noalias = traceable and (outputs.isdisjoint(group) or (one and not shared))
     return replaced
 
 

@@ -48,12 +48,25 @@ class Plan:
     steps: int = 1  # iterations per trip of the innermost loops that remain
     interior: bool = False  # a second body, free of guards, away from the borders
     tail: int = 0  # work-items at the end of dimension 0 that are left to the original
+    stage: int = 0  # turns of a loop whose data the group loads into local memory at a time
+    helpers: int = 1  # threads that load it, for each one that computes
+    counters: bool = False  # atomics are gathered per work-group
+    tables: bool = False  # binds the contents of small tables, so its variant is never stored
 
     @property
     def tile(self) -> Triple:
         """How many work-items of each dimension become one."""
         x, y, z = (n * (self.lanes if d == self.lane_dim else 1) for d, n in enumerate(self.copies))
         return x, y, z
+
+    def slot_run(self, dim: int) -> int:
+        """How many of a thread's work-items lie side by side in a staged tile."""
+        return self.lanes if dim == self.lane_dim and self.lanes > 1 else self.copies[dim]
+
+    def slot_step(self, dim: int) -> int:
+        """Copies of lanes lie a whole group apart there, so that a warp reads one run."""
+        apart = dim == self.lane_dim and self.lanes > 1
+        return self.lanes * (self.group or ONES)[dim] if apart else 1
 
     @property
     def regroups(self) -> bool:
@@ -66,15 +79,22 @@ class Plan:
             "regrouping": self.regroups,
             "unrolling": self.unroll or self.steps > 1,
             "interior": self.interior,
+            "staging": self.stage,
+            "counters": self.counters,
+            "tables": self.tables,
         }
         return frozenset(name for name, applied in used.items() if applied)
 
     def without(self, transformation: str) -> Plan:
+        unstaged = replace(self, stage=0, helpers=1)
         return {
             "lanes": replace(self, lanes=1),
-            "regrouping": replace(self, lanes=1, copies=ONES, group=None),
+            "regrouping": Plan(unroll=self.unroll, steps=self.steps, tail=self.tail),
             "unrolling": replace(self, unroll=0, steps=1),
-            "interior": replace(self, interior=False),
+            "interior": replace(unstaged, interior=False),
+            "staging": unstaged,
+            "counters": replace(self, counters=False),
+            "tables": replace(self, tables=False),
         }[transformation]
 
 
@@ -88,6 +108,12 @@ class Grid:
     cooperative: bool = False
     span: int = 0  # if set, the size of the NDRange that replaces a grid-stride loop's
     tail: int = 0
+    helpers: int = 1  # multiplies dimension 0 of both sizes
+    lengths: tuple[tuple[int, int], ...] = ()  # arguments, and the bytes that each must have
+
+    @property
+    def threads(self) -> Triple:
+        return times(padded(self.local_size), (self.helpers, 1, 1))
 
     def box(self, plan: Plan) -> Triple:
         """The work-items that must all choose the same body."""
@@ -99,9 +125,9 @@ class Grid:
     def sizes(self, global_size: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
         """The variant's global and local size, for a launch of `global_size`."""
         global_size = (self.span or global_size[0] - self.tail, *global_size[1:])
-        local = padded(self.local_size)[: len(global_size)]
-        columns = zip(global_size, self.covers, local, strict=False)
-        rounded = tuple(-(-size // (covers * group)) * group for size, covers, group in columns)
+        local = self.threads[: len(global_size)]
+        columns = zip(global_size, times(self.covers, padded(self.local_size)), local, strict=False)
+        rounded = tuple(-(-size // covered) * threads for size, covered, threads in columns)
         return rounded, local if self.local_size else None
 
 
@@ -117,6 +143,7 @@ class Target:
     interpolation: str = ""  # how it sums weighted pixels: "rounded" or "fused", if known
     fuses_quotients: bool = False  # whether a division ends in a product that a sum absorbs
     divides_in_doubles: bool = False  # whether lanes should divide integers that way
+    local_memory: int = 1 << 15  # bytes that a variant may take for a work-group
     relaxed: bool = False  # results need only be close
     vector_math: frozenset[str] = frozenset()  # symbols whose vector form gives the stock bits
     scalar_math: frozenset[str] = frozenset()  # the same for the scalar form, at any local size

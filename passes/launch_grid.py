@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from math import prod
 
 from .errors import Declined
 from .facts import ONES, Facts, Grid, Plan, Target, Triple, padded, times
 from .images import describe_images
 from .interior import Condition
 from .ir.builder import Builder
-from .ir.builtins import Builtin
 from .ir.model import TRUE, Block, Function, Inst, Param, Value, clone_blocks, const
 from .ir.rewrite import sort_blocks
 from .ir.types import I32, I64, VOID
 from .merge.control import merge
 from .private_arrays import spread_private_arrays
 from .regrid import Extent
+from .tables import Cell, all_match
+from .threads import query, thread_number
+from .tiles import Layout, expand_loading, local_array
 
 
 def choose_grid(facts: Facts, plan: Plan, target: Target, cooperative: bool) -> Grid:
@@ -34,7 +37,7 @@ def choose_grid(facts: Facts, plan: Plan, target: Target, cooperative: bool) -> 
         return Grid(ONES, local if facts.local_size else None)
     group = plan.group or ONES
     if target.gpu:
-        return Grid(tile, group)
+        return Grid(tile, group, helpers=plan.helpers)
     # CPU drivers loop over a group's work-items inside the kernel's own loops, which is slow.
     return Grid(times(tile, group), ONES, serial=group)
 
@@ -46,11 +49,23 @@ class Bodies:
     general: Function
     interior: Function | None = None
     conditions: Sequence[Condition] = ()
-    extent: Extent | None = None  # of a grid-stride loop that it is one iteration of
+    layout: Layout | None = None  # of the tiles that the interior reads
+    cells: list[Cell] = field(default_factory=list)  # what it takes the tables to hold
 
 
-def build_kernel(bodies: Bodies, facts: Facts, plan: Plan, grid: Grid, target: Target) -> Function:
-    return _Kernel(bodies.general, facts, plan, grid, target).build(bodies)
+def build_kernel(
+    choices: Sequence[Bodies],
+    extent: Extent | None,
+    facts: Facts,
+    plan: Plan,
+    grid: Grid,
+    target: Target,
+) -> Function:
+    """It runs the first of `choices` whose cells match.
+
+    `extent` is that of a grid-stride loop, if the bodies are one iteration of it.
+    """
+    return _Kernel(choices[-1].general, facts, plan, grid, target).build(choices, extent)
 
 
 class _Kernel:
@@ -70,9 +85,22 @@ class _Kernel:
     def _query(self, name: str, dim: int) -> Value:
         if self.sizes[dim] == 1 == padded(self.grid.local_size)[dim]:
             return const(I32, 0)
-        return self.b.resize(
-            self.b.call(Builtin(name, ("uint",)).symbol, I64, const(I32, dim)), I32
-        )
+        return query(self.b, name, dim)
+
+    def _ids(self) -> list[Value]:
+        """The driver's global ids, renumbered so that a warp lies along the lanes' dimension."""
+        b, plan, group = self.b, self.plan, padded(self.grid.local_size)
+        if not (self.target.gpu and plan.regroups and (plan.lane_dim or plan.stage)):
+            return [self._query("get_global_id", dim) for dim in range(3)]
+        rest = self.thread = thread_number(b, self.grid.threads)
+        self.inputs["working"] = b.cast("zext", b.compare("ult", rest, prod(group)), I32)
+        ids = {}
+        for dim in sorted(range(3), key=lambda dim: dim != plan.lane_dim):
+            own, rest = (b.binary(op, rest, group[dim]) for op in ("urem", "udiv"))
+            first = b.binary("mul", self._query("get_group_id", dim), group[dim])
+            ids[dim] = b.binary("add", first, own)
+            self.inputs[f"slot{dim}"] = b.binary("mul", own, plan.slot_run(dim))
+        return [ids[dim] for dim in range(3)]
 
     def _ragged(self, step: Triple) -> list[int]:
         """The dimensions whose end can fall inside a block of `step` work-items."""
@@ -93,15 +121,18 @@ class _Kernel:
         with b.repeat(b.binary("udiv", b.binary("add", size, covered - 1), covered)) as turn:
             yield b.binary("mul", turn, covered)
 
-    def build(self, bodies: Bodies) -> Function:
+    def build(self, choices: Sequence[Bodies], extent: Extent | None) -> Function:
         b, grid, tile, box = self.b, self.grid, self.plan.tile, self.grid.box(self.plan)
         with ExitStack() as loops:
-            starts = loops.enter_context(self._rounds(bodies.extent)), const(I32, 0), const(I32, 0)
+            starts = loops.enter_context(self._rounds(extent)), const(I32, 0), const(I32, 0)
+            ids = [] if grid.cooperative else self._ids()
+            if layout := choices[-1].layout:
+                self.inputs["tiles"] = local_array(layout)
             corner = dict(self.inputs)
             for dim in (2, 1, 0):
                 group = self._query("get_group_id", dim)
                 if not grid.cooperative:
-                    first = b.binary("mul", self._query("get_global_id", dim), grid.covers[dim])
+                    first = b.binary("mul", ids[dim], grid.covers[dim])
                     turn = loops.enter_context(b.repeat(grid.serial[dim]))
                     item = b.binary("add", first, b.binary("mul", turn, tile[dim]))
                     lowest = item if box == tile else b.binary("mul", group, box[dim])
@@ -116,16 +147,26 @@ class _Kernel:
                 self.inputs[f"item{dim}"] = b.binary("add", item, starts[dim])
                 corner[f"item{dim}"] = b.binary("add", lowest, starts[dim])
                 self.inputs[f"group{dim}"] = corner[f"group{dim}"] = group
-            self._either_body(bodies, corner)
+            self._choose(choices, corner)
         b.emit("ret", VOID)
         sort_blocks(self.function)
+        if layout:
+            expand_loading(self.function, layout, self.plan, self.thread, corner)
         return self.function
+
+    def _choose(self, choices: Sequence[Bodies], corner: Mapping[str, Value]) -> None:
+        first, *others = choices
+        matching = all_match(self.b, first.cells, self.inputs)
+        otherwise = partial(self._choose, others, corner)
+        self.b.either(matching, partial(self._either_body, first, corner), otherwise)
 
     def _either_body(self, bodies: Bodies, corner: Mapping[str, Value]) -> None:
         b, plan, grid = self.b, self.plan, self.grid
         ragged = self._ragged(times(grid.box(plan), grid.serial))
         conditions = list(bodies.conditions)
-        if bodies.interior is None or not (conditions or self._ragged(plan.tile)):
+        # Where a group loads tiles, all of it must take the same way.
+        cut = ragged if bodies.layout else self._ragged(plan.tile)
+        if bodies.interior is None or not (conditions or cut):
             self._if_in_range(bodies.interior or bodies.general, plan, ragged)
             return
         conditions += [(((f"item{d}", -1), (f"size{d}", 1)), -grid.box(plan)[d]) for d in ragged]
@@ -136,18 +177,21 @@ class _Kernel:
                 total = b.binary("add", total, b.binary("mul", b.resize(corner[name], I64), factor))
             inside = b.binary("and", inside, b.compare("sge", total, 0))
         fast = partial(self._run, bodies.interior, plan)
-        b.either(inside, fast, partial(self._border, bodies.general, ragged))
+        border = partial(self._border, bodies.general, ragged)
+        if grid.helpers > 1:
+            border = partial(b.either, b.compare("ne", self.inputs["working"], 0), border)
+        b.either(inside, fast, border)
 
     def _border(self, body: Function, ragged: list[int]) -> None:
         """On a CPU the border takes one vector at a time, which keeps its code small."""
         b, plan, name = self.b, self.plan, f"item{self.plan.lane_dim}"
         turns = 1 if self.target.gpu or self.grid.cooperative else plan.copies[plan.lane_dim]
         x, y, z = (n // turns if d == plan.lane_dim else n for d, n in enumerate(plan.copies))
+        first = self.inputs[name]
         with b.repeat(turns) as turn:
-            self.inputs[name] = b.binary(
-                "add", self.inputs[name], b.binary("mul", turn, plan.lanes)
-            )
+            self.inputs[name] = b.binary("add", first, b.binary("mul", turn, plan.lanes))
             self._if_in_range(body, replace(plan, copies=(x, y, z)), ragged)
+        self.inputs[name] = first
 
     def _if_in_range(self, body: Function, plan: Plan, ragged: list[int]) -> None:
         b = self.b

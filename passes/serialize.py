@@ -31,6 +31,10 @@ def _plain_atomic(b: Builder, inst: Inst) -> Value | None:
     """Nothing else runs in the group now, so its local memory needs no atomics."""
     if effect(inst) is not Effect.ATOMIC or inst.args[0].type.space != LOCAL:
         return None
+    return plain_update(b, inst)
+
+
+def plain_update(b: Builder, inst: Inst) -> Value:
     called, old = builtin(inst.callee), b.load(inst.type, inst.args[0])
     op, operand = called.name.split("_")[1], (*inst.args, const(inst.type, 1))[1]
     if op in ("min", "max"):

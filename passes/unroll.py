@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .analysis.cfg import Cfg, Loop
 from .analysis.integers import Integers
+from .ir.builtins import STAGE
 from .ir.model import Function
 
 _LARGEST_STEPPED = 2000  # instructions in a partly unrolled body
@@ -21,7 +22,8 @@ def mark_unrolling(function: Function, limit: int, steps: int) -> bool:
         own = sum(len(block.insts) for block in loop.blocks if cfg.loop_of[block] is loop)
         body, trips = own + sum(size[child] for child in loop.children), integers.trips(loop)
         count[loop] = 1
-        if whole.issuperset(loop.children):
+        stages = any(inst.callee == STAGE for inst in loop.header.insts)
+        if whole.issuperset(loop.children) and not stages:
             if trips and trips * body <= limit:
                 count[loop] = trips
                 whole.add(loop)

@@ -12,6 +12,7 @@ import sys
 import traceback
 import warnings
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from math import gcd
 
@@ -47,11 +48,25 @@ def random_plan(rng, launch, specializer):
     copies = list(padded(tuple(rng.choice([1, 1, 2]) for _ in range(dims))))
     if not specializer.cooperative:
         group = padded(tuple(rng.choice([1, 2, 4]) for _ in range(dims)))
-        return Plan(lanes, lane_dim, tuple(copies), group, **loops)
+        plan = Plan(lanes, lane_dim, tuple(copies), group, **loops)
+        return with_extras(rng, plan, specializer)
     room = list(padded(launch.local_size))
     lanes = gcd(lanes, room[lane_dim])
     room[lane_dim] //= lanes
-    return Plan(lanes, lane_dim, tuple(map(gcd, copies, room)), None if gpu else ONES, **loops)
+    plan = Plan(lanes, lane_dim, tuple(map(gcd, copies, room)), None if gpu else ONES, **loops)
+    return with_extras(rng, plan, specializer)
+
+
+def with_extras(rng, plan, specializer):
+    """Few kernels suit these passes, so each is used wherever it applies."""
+    extras = [{"counters": True}, {"tables": True}]
+    rng.shuffle(extras)
+    staged = {"stage": rng.choice([1, 2, 4]), "helpers": rng.choice([1, 2]), "interior": True}
+    for fields in (staged, *extras):
+        with suppress(Declined):
+            specializer.compile(replace(plan, **fields))
+            return replace(plan, **fields)
+    return plan
 
 
 def run_seed(seed):
@@ -75,7 +90,8 @@ def run_seed(seed):
         careful = replace(launch, options=("-cl-opt-disable",)).stock()
         assert same_bits(found, careful), (seed, plan, facts)
         return "the driver's optimized build disagrees with its own plain build, and with ours"
-    return "merged" if plan.regroups else f"bound: {specializer.obstacle}"
+    extras = plan.transformations & {"staging", "counters", "tables"}
+    return " with ".join(["merged", *extras]) if plan.regroups else f"bound: {specializer.obstacle}"
 
 
 def main(first, count, longest=1 << 20):

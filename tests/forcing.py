@@ -11,6 +11,7 @@ import pyopencl as cl
 from launchopt.compiler.pipeline import Specializer
 from launchopt.compiler.summary import describe_parameters
 from launchopt.passes.facts import Facts
+from launchopt.passes.tables import LARGEST_TABLE
 from launchopt.program import Program, freeze
 from launchopt.recording import Geometry
 from launchopt.runtime import memory
@@ -89,7 +90,10 @@ class Launch:
             if isinstance(image, cl.Image):
                 typical[f"order{index}"] = image.format.channel_order
                 typical[f"type{index}"] = image.format.channel_data_type
-        return Specializer(kernel, self.name, facts, target, typical)
+        arrays = {f"a{i}": a for i, a in enumerate(self.arguments) if isinstance(a, np.ndarray)}
+        typical |= {f"bytes{name[1:]}": array.nbytes for name, array in arrays.items()}
+        tables = {name: array.tobytes()[:LARGEST_TABLE] for name, array in arrays.items()}
+        return Specializer(kernel, self.name, facts, target, typical, tables=tables)
 
     def variant(self, compiled):
         program = driver().build(compiled.emitted.source, self.program.code_options)
@@ -109,7 +113,7 @@ class Launch:
             compiled = specializer.compile(plan)
             for found, wanted in zip(self.variant(compiled), expected, strict=True):
                 wrong = np.flatnonzero(found.view(np.uint8) != wanted.view(np.uint8))
-                assert not wrong.size, (plan, np.unique(wrong // found.itemsize))
+                assert not wrong.size, (plan, np.unique(wrong // found.itemsize)[:20])
         return compiled.emitted.source
 
 

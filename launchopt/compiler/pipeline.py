@@ -24,9 +24,12 @@ from ..passes.ir.printer import to_llvm
 from ..passes.ir.types import I32, I64, Type
 from ..passes.launch_grid import Bodies, build_kernel, choose_grid
 from ..passes.lower_builtins import lower_builtins
+from ..passes.privatize import privatize
 from ..passes.regrid import Extent, regrid
 from ..passes.scalarize import scalarize
 from ..passes.serialize import serialize
+from ..passes.staging import stage
+from ..passes.tables import bind_cells, lengths
 from ..passes.unroll import mark_unrolling
 from . import llvm
 from .emit import Emitted, emit
@@ -35,6 +38,7 @@ from .routines import merge_routine
 Dump = Callable[[str, str], None]  # takes a file name and its text
 LARGEST_KERNEL = 200_000  # instructions, before and after merging
 _INTERIOR_ROUNDS = 3
+_TABLE_ROUNDS = 2
 _DRIVER_LANES = 16
 
 
@@ -75,6 +79,7 @@ class Specializer:
     target: Target
     typical: Mapping[str, int] = field(default_factory=dict)  # a value for each unbound parameter
     dump: Dump | None = None
+    tables: Mapping[str, bytes] = field(default_factory=dict)  # the contents of small arguments
 
     def __post_init__(self) -> None:
         self.cooperative = cooperative(self.kernel)
@@ -127,8 +132,9 @@ class Specializer:
     def _index_type(self) -> Type:
         return I32 if all(each.small for each in self.facts.pointers) else I64
 
-    def _flat(self, function: Function) -> Function:
-        floats.unpin(function)
+    def _flat(self, function: Function, unpin: bool = True) -> Function:
+        if unpin:
+            floats.unpin(function)
         function = llvm.optimize(function, llvm.NORMALIZE)
         scalarize(function)
         flatten(function, self._index_type)
@@ -172,11 +178,46 @@ class Specializer:
             typical[f"item{dim}"] = local if self.cooperative else extent
             typical[f"group{dim}"] = extent // local
         interior = Interior(grid.box(plan), typical)
-        inner = self._unrolled(self._fold(interior, function.clone()), plan.unroll, plan.steps)
-        inner = self._fold(interior, inner)
+        inner, layout = self._fold(interior, function.clone()), None
+        if plan.stage:
+            inner = self._flat(inner, unpin=False)
+            layout = stage(inner, plan, self.target.local_memory)
+            inner = self._stage("staged", inner, llvm.SIMPLIFY)
+        inner = self._fold(interior, self._unrolled(inner, plan.unroll, plan.steps))
         # A GPU waits for its slowest group. On a CPU the border only has to build quickly.
         effort = (plan.unroll, plan.steps) if self.target.gpu else (0, 1)
-        return Bodies(self._unrolled(function, *effort), inner, interior.conditions)
+        return Bodies(self._unrolled(function, *effort), inner, interior.conditions, layout)
+
+    def _with_tables(self, function: Function, plan: Plan, grid: Grid) -> Bodies:
+        function, cells = function.clone(), []
+        for _ in range(_TABLE_ROUNDS):  # a bound count can unroll a loop over more cells
+            cells += bind_cells(function, self.tables)
+            function = self._unrolled(llvm.optimize(function, llvm.SIMPLIFY), plan.unroll, 1)
+        if not cells:
+            raise Declined("no small table decides anything in it")
+        return replace(self._bodies(function, plan, grid), cells=cells)
+
+    def _finished(self, bodies: Bodies, plan: Plan) -> Bodies:
+        if size(bodies.interior or bodies.general) * prod(plan.copies) > LARGEST_KERNEL:
+            raise Declined("the plan makes too much code")
+        finish = self._flat if plan.regroups else _unpinned
+        interior = bodies.interior and finish(bodies.interior)
+        return replace(bodies, general=finish(bodies.general), interior=interior)
+
+    def _require_suits(self, plan: Plan) -> None:
+        if plan.regroups and self.obstacle:
+            raise Declined(self.obstacle)
+        if self.target.vector_math - self.target.scalar_math:
+            floats.require_stock_width(self.flat, self.facts, plan, self.target)
+        free = plan.regroups and not self.cooperative
+        stages = free and self.target.gpu and plan.interior and not (plan.tables or plan.counters)
+        if (
+            (plan.stage and (not stages or self.work.extent))
+            or (plan.helpers > 1 and not plan.stage)
+            or (plan.counters and not free)
+            or (plan.tables and not plan.regroups)
+        ):
+            raise Declined("the parts of the plan do not go together")
 
     @cached_property
     def tail(self) -> int:
@@ -204,21 +245,16 @@ class Specializer:
         if plan.tail:
             head = self._head.compile(replace(plan, tail=0))
             return replace(head, grid=replace(head.grid, tail=self.tail))
-        if plan.regroups and self.obstacle:
-            raise Declined(self.obstacle)
-        if self.target.vector_math - self.target.scalar_math:
-            floats.require_stock_width(self.flat, self.facts, plan, self.target)
+        self._require_suits(plan)
         work = self.work if plan.regroups else Work(self.bound, self.facts)
         grid = replace(choose_grid(work.facts, plan, self.target, self.cooperative), span=work.span)
-        bodies = self._bodies(work.function, plan, grid)
-        if size(bodies.interior or bodies.general) * prod(plan.copies) > LARGEST_KERNEL:
-            raise Declined("the plan makes too much code")
-        finish = self._flat if plan.regroups else _unpinned
-        interior = bodies.interior and finish(bodies.interior)
-        bodies = replace(
-            bodies, general=finish(bodies.general), interior=interior, extent=work.extent
-        )
-        function = build_kernel(bodies, work.facts, plan, grid, self.target)
+        choices = [self._with_tables(work.function, plan, grid)] if plan.tables else []
+        choices.append(self._bodies(work.function, plan, grid))
+        choices = [self._finished(bodies, plan) for bodies in choices]
+        grid = replace(grid, lengths=lengths(choices[0].cells))
+        function = build_kernel(choices, work.extent, work.facts, plan, grid, self.target)
+        if plan.counters:
+            privatize(function, self.typical, self.target.local_memory, grid.threads)
         function = self._stage("merged", function, llvm.CLEAN)
         if grid.cooperative and plan.regroups and not self.target.gpu:
             serialize(function, grid.serial)

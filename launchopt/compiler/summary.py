@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from ..history import Parameter
 from ..passes.addresses import address_of
+from ..passes.analysis.feeds import Feed, fed_loops
 from ..passes.analysis.memory import all_accesses, is_known, roots
 from ..passes.analysis.relevance import binding_pays, steering
 from ..passes.analysis.shapes import LANES, Shapes
@@ -16,6 +17,7 @@ from ..passes.facts import Plan
 from ..passes.ir.builtins import Builtin, builtin
 from ..passes.ir.model import Function, Param, Value
 from ..passes.ir.types import DOUBLE, FLOAT, LOCAL, Type
+from ..passes.privatize import counted_buffers
 
 _TYPICAL_TRIPS = 32
 
@@ -66,6 +68,9 @@ class Traits:
     gathers: tuple[float, ...]  # scattered accesses, were the lanes to lie along each dimension
     shared: tuple[float, ...]  # vector or varying loads that copies along it would share
     strided_loop: bool  # a loop whose neighbouring iterations read what gathers would fetch
+    feeds: tuple[Feed, ...] = ()  # of the longest loop that could be staged
+    trips: int = 0  # of that loop
+    counts: bool = False  # it has atomics that a work-group could gather
 
 
 @lru_cache(maxsize=1)
@@ -89,7 +94,11 @@ def traits(flat: Function, dims: int) -> Traits:
                 strided[dim] |= far and any(
                     f == access.size and shapes.integers.counter(t) for t, f in terms
                 )
+    fed = next(iter(fed_loops(flat, shapes.integers)), None)
     return Traits(
+        feeds=tuple(set(fed.feeds.values())) if fed else (),
+        trips=fed.trips if fed else 0,
+        counts=bool(counted_buffers(flat)),
         size=sum(len(block.insts) for block in flat.blocks),
         work=sum(len(block.insts) * weight for block, weight in weights.items()),
         loops=bool(shapes.cfg.loops),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import prod
+from math import inf, prod
 
 from ..compiler.summary import Traits
 from ..history import Trial
@@ -13,6 +13,8 @@ from ..passes.facts import ONES, Plan, Triple, times
 _UNROLL = (0, 150, 600, 2400)
 _STEPS = (1, 4, 16, 64)
 _MOST_COPIES = 64
+_FEWEST_STAGED = 32  # turns of a loop
+_STAGED_ROW = 512  # bytes of a tile for each work-item
 _MOST_CODE = 6000  # instructions times copies, beyond which drivers take seconds
 
 
@@ -31,6 +33,10 @@ def candidates(space: Space, trials: Sequence[Trial]) -> Iterator[Plan]:
         yield from (Plan(unroll=_UNROLL[2]), Plan(), Plan(unroll=_UNROLL[2], interior=True))
         return
     guesses = (_gpu_guesses if space.gpu else _cpu_guesses)(space, space.traits)
+    if space.gpu and not space.cooperative:
+        yield from _staged_guesses(space, space.traits)
+    if space.traits.counts and not space.cooperative:
+        yield _counting_guess(space, space.traits)
     yield from (_fitted(space, plan) for plan in guesses)
     ranked = sorted((trial for trial in trials if trial.speedup), key=lambda t: -t.speedup)
     if not ranked or ranked[0].speedup < 1.1:
@@ -102,6 +108,35 @@ def _gpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     yield replace(base, steps=4)
 
 
+def _staged_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
+    lane, other = _axes(space, traits)
+    fed = {dim for feed in traits.feeds for dim in feed.dims}
+    base, items = Plan(1, lane, unroll=_UNROLL[2], steps=16, interior=True), prod(space.extent)
+    if traits.trips < _FEWEST_STAGED or not fed:
+        return
+    if other is not None and fed >= {lane, other}:  # each element serves a row or a column
+        square = replace(base, lanes=4, group=_along(other, 16, _along(lane, 16)), steps=4)
+        plans = [
+            replace(square, copies=_along(other, rows, _along(lane, columns)), stage=16)
+            for columns, rows in ((2, 8), (1, 8), (1, 4), (1, 2))
+        ]
+        busy = [plan for plan in plans if items >= 256 * prod(plan.tile) * space.units]
+        yield from busy[:2] or plans[-1:]
+    elif lane in fed:
+        row = sum(feed.type.size for feed in traits.feeds if feed.dims)
+        turns = 1 << min(_STAGED_ROW // row or 1, traits.trips // 2).bit_length() - 1
+        # Too few work-items cannot keep the memory busy, so others load for them.
+        helpers = 8 if items < space.units * 256 else 2 if items < space.units * 1024 else 1
+        group = _along(lane, 32 if helpers > 1 else 128)
+        yield replace(base, group=group, helpers=helpers, stage=max(turns * helpers // 8, 4))
+
+
+def _counting_guess(space: Space, traits: Traits) -> Plan:
+    lane, _ = _axes(space, traits)
+    plan = Plan(4 if space.gpu else 16, lane, unroll=_UNROLL[2], interior=True, counters=True)
+    return _fitted(space, replace(plan, copies=_along(lane, 4 if space.gpu else 1)))
+
+
 def _fitted(space: Space, plan: Plan) -> Plan:
     """A guess, cut down to the NDRange and to the code that builds quickly, with its group."""
     assert space.traits
@@ -141,12 +176,18 @@ def _group(space: Space, traits: Traits, plan: Plan) -> Triple:
     """On a GPU, enough threads. On a CPU, enough work to hide the cost of starting a group."""
     group, tiles = ONES, _tiles(space, plan.tile)
     wanted = 128 if space.gpu else 20_000 / (traits.work * prod(plan.copies))
+    if plan.counters:  # the more updates a group gathers, the less its counters cost
+        wanted = 1024 if space.gpu else inf
     if space.gpu:
         wanted = max(32, min(wanted, prod(tiles) // (2 * space.units)))
+    longest, fewest = (1 << 20, 4) if plan.counters else (1 << 10, 32)
     for dim in sorted(range(3), key=lambda d: d != plan.lane_dim):
         flat = space.gpu and prod(tiles) > tiles[dim] and dim == plan.lane_dim
-        while prod(group) < wanted and group[dim] < min(tiles[dim], 32 if flat else 1 << 10):
-            if not space.gpu and prod(_tiles(space, times(plan.tile, group))) < 32 * space.units:
+        while prod(group) < wanted and group[dim] < min(tiles[dim], 32 if flat else longest):
+            if (
+                not space.gpu
+                and prod(_tiles(space, times(plan.tile, group))) < fewest * space.units
+            ):
                 break
             group = _along(dim, group[dim] * 2, group)
     return group
@@ -163,7 +204,7 @@ def _moves(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Plan
             size % part == 0 if space.cooperative else part < 2 * size
             for size, part in zip(space.extent, times(moved.tile, moved.group or ONES), strict=True)
         )
-        threads = prod(moved.group or ONES)
+        threads = prod(moved.group or ONES) * moved.helpers
         usable = not space.gpu or moved.group is None or 16 <= threads <= 1024
         if fits and usable and moved != plan and _affordable(space, traits, moved):
             yield name, moved
@@ -184,6 +225,10 @@ def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Pl
         kept = group if space.gpu or group is None else doubled(group, None, more)
         return replace(plan, copies=doubled(plan.copies, more, less), group=kept)
 
+    for way, by in (("more", 2), ("less", 0.5)) if plan.stage else ():
+        yield f"{way} staged", replace(plan, stage=int(plan.stage * by) or 1)
+        if plan.helpers > 1:
+            yield f"{way} helpers", replace(plan, helpers=int(plan.helpers * by))
     for dim in dims:
         yield f"more copies {dim}", retiled(dim, None)
     if traits.loops:
@@ -204,7 +249,8 @@ def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Pl
     for more, less in pairs:
         if more is not None and less is not None and plan.copies[less] > 1:
             yield f"copies {more} {less}", retiled(more, less)
-    yield "interior", replace(plan, interior=not plan.interior)
+    if not plan.stage:
+        yield "interior", replace(plan, interior=not plan.interior)
     for lanes in (4, 2, 1) if space.gpu else (16, 8, 1):
         yield f"lanes {lanes}", replace(plan, lanes=lanes)
     for dim in dims if plan.lanes > 1 else ():

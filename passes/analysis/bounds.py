@@ -16,9 +16,8 @@ from .regions import Level
 def require_in_bounds(function: Function, sizes: Mapping[str, int]) -> None:
     """Look at the accesses that every work-item makes, at addresses that only its ids decide."""
     cfg = Cfg(function)
-    integers, level = Integers(cfg), Level(cfg, cfg.top)
-    block = cfg.order[0]
-    while cfg.reducible and block is not level.end:
+    integers = Integers(cfg)
+    for block in Level(cfg, cfg.top).spine() if cfg.reducible else ():
         for access in (a for inst in block.insts for a in accesses(inst) if a.size):
             address = address_of(access.address)
             form = integers.form(address.index) + address.constant
@@ -26,4 +25,3 @@ def require_in_bounds(function: Function, sizes: Mapping[str, int]) -> None:
             ids = all(isinstance(term, Param) and 0 < term.limit < 1 << 24 for term in form.terms)
             if size is not None and ids and not integers.fits(form, (0, size - access.size)):
                 raise Declined("it reaches outside one of its buffers")
-        block = level.meetings[block]

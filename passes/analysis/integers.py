@@ -238,6 +238,10 @@ class Integers:
                 continue
             for predicate, *sides in edge_conditions(self.cfg.sources[each][0], each):
                 left, right = (self.exact(side, predicate[0] != "u") for side in sides)
+                # LLVM tests both ends of a range with one unsigned comparison.
+                if predicate[:2] == "ul" and not left and self.range(sides[1])[0] >= 0:
+                    left = self.exact(sides[0])
+                    yield from filter(None, [left])
                 if left and right and predicate == "eq":
                     yield from (left - right, right - left)
                 elif left and right and predicate != "ne":
@@ -283,7 +287,11 @@ def edge_conditions(source: Block, target: Block) -> Iterator[tuple[str, Value, 
         if not isinstance(inst, Inst) or inst.type is not I1:
             continue
         if inst.op == "icmp" and inst.args[0].type.kind == "int":
-            yield inst.detail if holds else NEGATED[inst.detail], inst.args[0], inst.args[1]
+            predicate, (left, right) = inst.detail if holds else NEGATED[inst.detail], inst.args
+            yield predicate, left, right
+            # LLVM writes `x == 0 && y == 0` as `(x | y) == 0`.
+            if (predicate, number(right)) == ("eq", 0) and getattr(left, "op", "") == "or":
+                yield from (("eq", part, right) for part in getattr(left, "args", ()))
         elif inst.op == ("and" if holds else "or"):
             pending += inst.args
         elif inst.op == "select" and inst.args[2 if holds else 1] == (FALSE if holds else TRUE):

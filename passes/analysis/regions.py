@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,6 +46,13 @@ class Level:
     @cached_property
     def meetings(self) -> dict[Block, Block]:
         return dominators([self.end, *reversed(self.nodes)], self._successors)
+
+    def spine(self) -> Iterator[Block]:
+        """The nodes that every way through passes."""
+        node = self.nodes[0]
+        while node is not self.end:
+            yield node
+            node = self.meetings[node]
 
     def region(self, branch: Block) -> Region:
         if branch not in self._regions:

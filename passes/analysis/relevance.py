@@ -14,6 +14,11 @@ def binding_pays(function: Function) -> set[Param]:
 
     Floats never are: a constant saves one register, and invites a compiler to round differently.
     """
+    found = deciding(function)
+    return {each for each in found if isinstance(each, Param) and each.type.kind == "int"}
+
+
+def deciding(function: Function) -> set[Value]:
     seeds: list[Value] = []
     for inst in function.insts():
         if inst.op in ("br", "switch", "offset"):
@@ -29,7 +34,7 @@ def binding_pays(function: Function) -> set[Param]:
         if value not in found and value.type.scalar.kind != "float":
             found.add(value)
             pending += value.args if isinstance(value, Inst) else ()
-    return {each for each in found if isinstance(each, Param) and each.type.kind == "int"}
+    return found
 
 
 def steering(function: Function) -> set[Value]:

@@ -36,6 +36,9 @@ class Shapes:
         self.levels = {loop: Level(cfg, loop) for loop in (cfg.top, *cfg.loops)}
         self.counts = (*plan.copies, plan.lanes)
         self._shapes: dict[Value, Shape] = {}
+        self._residues: dict[Value, tuple[int, int]] = {
+            function.param(f"item{plan.lane_dim}"): (plan.lanes, 0)
+        }
         for param in function.params:
             steps = [0] * 4
             if param.name.startswith(("item", "copy")):
@@ -43,14 +46,15 @@ class Shapes:
                 steps[dim] = 1
                 if param.name == f"item{plan.lane_dim}":
                     steps[dim], steps[LANES] = plan.lanes, 1
+            elif param.name.startswith("slot"):
+                dim = int(param.name[-1])
+                steps[dim], steps[LANES] = plan.slot_step(dim), int(dim == plan.lane_dim)
+                self._residues[param] = plan.slot_run(dim), 0
             elif param.name == "lane":
                 steps[LANES] = 1
             self._shapes[param] = tuple(
                 s * (n > 1) for s, n in zip(steps, self.counts, strict=True)
             )
-        self._residues: dict[Value, tuple[int, int]] = {
-            function.param(f"item{plan.lane_dim}"): (plan.lanes, 0)
-        }
         self.masks: dict[Block, Axes] = defaultdict(frozenset)  # along which a block's mask varies
         self.splits: dict[tuple[Loop, Block], Axes] = {}  # the nodes where work-items part
         self.leaving: dict[Loop, Axes] = defaultdict(frozenset)  # loops left at different times

@@ -17,6 +17,7 @@ _SCALARS = {
     "Dh": "half",
 }
 ROUTINE = "routine:"  # starts the callee that runs a built-in for all lanes, on an array
+FETCH, STAGE = "lo.fetch", "lo.stage"  # stand for the loading of tiles, until work-items are merged
 SPACES = ("__private", "__global", "__constant", "__local", "")
 
 # Each component of the result depends on the same component of the operands.
@@ -143,6 +144,8 @@ def effect(inst: Inst) -> Effect:
 def _call_effect(callee: str) -> Effect:
     called = builtin(callee)
     name = called.name
+    if name in (FETCH, STAGE):
+        return Effect.BARRIER
     if name.startswith(("vload", "read_image", "lo.masked.load", "lo.gather")):
         return Effect.READS
     if _WRITERS.match(name) or name.startswith(
