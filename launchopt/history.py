@@ -72,6 +72,7 @@ class Entry:
     spent: float = 0.0
     finished: bool = False
     contended: bool = False  # something else was running during its timings
+    tables: bool = False  # binding small tables pays, which each process must do for itself
 
 
 @dataclass(frozen=True)

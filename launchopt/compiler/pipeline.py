@@ -242,6 +242,8 @@ class Specializer:
         return replace(self, facts=replace(self.facts, global_size=sizes), typical=typical)
 
     def compile(self, plan: Plan) -> Compiled:
+        if plan.tables and self.dump:  # those files would hold the user's data
+            return replace(self, dump=None).compile(plan)
         if plan.tail:
             head = self._head.compile(replace(plan, tail=0))
             return replace(head, grid=replace(head.grid, tail=self.tail))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from .. import storage
 from ..devices import DeviceId
-from ..history import Entry, History, Signature
+from ..history import Entry, History, Signature, Variant
 from ..passes.facts import Facts, Pointer
 from ..program import Program
 from ..recording import Geometry
@@ -36,6 +36,8 @@ class Family:
         self.changing: set[Slot] = set()
         self._seen: dict[Slot, set[object]] = defaultdict(set)
         self.refused: dict[Signature, str] = {}  # for this process only
+        # Of the signatures searched here: a variant that holds the user's tables, and its build.
+        self.private: dict[Signature, tuple[Entry, bytes] | None] = {}
         self.searches = 0
         self.early_recordings = 0
         self.wanted = False  # the next launch that can be improved is to be recorded
@@ -52,10 +54,20 @@ class Family:
 
     def adopt(self, history: History) -> None:
         self.history = history
-        self.has_variants = any(entry.variant for entry in history.entries)
+        self.has_variants = bool(self._with_variants())
         stored = next((entry.reason for entry in history.entries if entry.reason), None)
         self.tally.reason = history.declined or self.tally.reason or stored
         self.reroute()
+
+    def _with_variants(self) -> list[Entry]:
+        held = (found[0] for found in list(self.private.values()) if found)
+        return [entry for entry in (*self.history.entries, *held) if entry.variant]
+
+    def binary(self, variant: Variant) -> bytes | None:
+        if not variant.plan.tables:
+            return storage.store().get_bytes(variant.binary)
+        held = filter(None, list(self.private.values()))
+        return next((binary for entry, binary in held if entry.variant == variant), None)
 
     def reroute(self) -> None:
         for reference in self.routers.valuerefs():  # a copy, since other threads add to them
@@ -122,17 +134,18 @@ class Family:
     def may_serve(self, geometry: Geometry, scalars: dict[int, bytes]) -> bool:
         """Whether a variant admits these launches, if their buffers lie as it expects."""
         scale = _scale(geometry)
-        signatures = (entry.signature for entry in self.history.entries if entry.variant)
+        signatures = (entry.signature for entry in self._with_variants())
         return any(s.admits(Signature(s.facts, scale), geometry, scalars) for s in signatures)
 
     def best_entry(
         self, signature: Signature, geometry: Geometry, scalars: dict[int, bytes]
     ) -> Entry:
         """The fastest variant that admits this launch, unless its own search found none."""
-        own = self.history.entry(signature)
+        held = self.private.get(signature)
+        own = held[0] if held else self.history.entry(signature)
         usable = [
             entry
-            for entry in self.history.entries
+            for entry in (*self.history.entries, own)
             if entry.variant
             and self.history.allows(entry.variant.plan)
             and entry.signature.admits(signature, geometry, scalars)
@@ -146,7 +159,9 @@ class Family:
         spent = self.searches >= policy.MOST_SEARCHES
         if self.history.declined or signature in self.refused or spent:
             return 0.0
-        return policy.remaining(self.history.entry(signature), self.account, blocking)
+        entry = self.history.entry(signature)
+        unbound = entry.tables and signature not in self.private and settings().budget != 0
+        return policy.remaining(entry, self.account, blocking) or policy.REBINDING * unbound
 
 
 def _scale(geometry: Geometry) -> int:

@@ -11,6 +11,7 @@ from ..settings import DEFAULT_BUDGET, settings
 FEW_VALUES = 4  # a scalar or size that takes more stays an argument
 MOST_SEARCHES = 32  # for one kernel in one process
 EARLY_BYTES = 64 << 20  # recorded ahead of need, so that `wait` has something to search
+REBINDING = 0.01  # seconds of search: enough for the best plan with this process's tables
 _BLOCKING_BUDGET = 3.0  # for a quick kernel in `sync` mode
 _SHARE_OF_COST = 0.05
 _SHARE_OF_SAVINGS = 0.25

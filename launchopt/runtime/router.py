@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from .. import storage
 from ..history import Signature, Variant
 from ..passes.facts import Pointer
 from ..recording import Geometry
 from ..settings import log, settings
-from . import memory, policy, stock
+from . import memory, policy, private, stock
 from .arguments import Values, scalars_of
 from .family import Family
 from .launcher import Launcher
@@ -145,13 +144,14 @@ class Router:
         assert self.family
         family, key = self.family, variant.binary
         if key not in self._launchers:
-            if (binary := storage.store().get_bytes(key)) is None:  # evicted or damaged
+            if (binary := family.binary(variant)) is None:  # evicted or damaged
                 family.forget_binary(key)
                 return None
             try:
                 options = " ".join(family.program.code_options)
                 program = stock.load_binary(self.context, self.device, binary, options)
-                self._launchers[key] = Launcher(variant, cl.Kernel(program, family.name))
+                kind = private.TableLauncher if variant.plan.tables else Launcher
+                self._launchers[key] = kind(variant, cl.Kernel(program, family.name))
             except cl.Error as error:
                 log.info("%s: cannot load its variant: %s", family.name, error)
                 self.tally.reason = "the driver refuses its variant"

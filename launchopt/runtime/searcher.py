@@ -14,7 +14,7 @@ from ..recording import Recording
 from ..settings import log, settings
 from ..tuning.client import Worker, WorkerLost
 from ..tuning.job import Job, Progress
-from . import policy
+from . import policy, private
 from .request import Request
 
 IDLE_SECONDS = 15.0  # then the worker ends, and its memory is free again
@@ -48,6 +48,7 @@ class Searcher:
             if not blocking:
                 for account in (family.unsaved, policy.process):
                     account.spent += self._last_used - started - search.queueing
+            family.private.setdefault(request.signature, None)
             family.searches += blocking or not family.history.entry(request.signature).variant
             family.save()
 
@@ -101,7 +102,11 @@ class _Search:
         if granted:
             self.family.save()  # another process may have done the work
             for progress, blobs in worker.run(job := self._job(position), data):
-                if job and blobs and progress.entry:
+                if progress.private and progress.entry:
+                    entry = replace(progress.entry, variant=progress.private)
+                    self.family.private[entry.signature] = entry, blobs[0]
+                    private.leave_no_copy(blobs[0])
+                elif job and blobs and progress.entry:
                     storage.keep_variant(job.device, job.recording, progress.entry, blobs[0])
                 self._note(progress)
         elif self.blocking:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pyopencl as cl
 
@@ -16,6 +18,7 @@ from .replay import Replay, Runnable, race
 
 MISMATCH = "it gave other bits"
 _DISPATCH = 6e-6  # seconds that launching a variant costs over launching the original
+_MOST_SPILLED = 256  # bytes for each GPU thread
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Contest:
         self.seconds = race(replay, [replay.original])[0] if first < 1 else first
         self.best: Built | None = None
         self.winner: tuple[Variant, bytes] | None = None  # the best, with its binary, if it pays
+        self.private: tuple[Variant, bytes] | None = None  # a faster one that holds user data
         self._rank = 0.0
         self._programs: dict[str, cl.Program] = {}
         self._seen: set[object] = set()
@@ -65,6 +69,11 @@ class Contest:
         if (identity := (built.compiled.emitted.source, built.compiled.grid)) in self._seen:
             raise Declined("it is the same as an earlier candidate")
         self._seen.add(identity)
+        if (
+            self.best
+            and self._private_bytes(built) > self._private_bytes(self.best) + _MOST_SPILLED
+        ):
+            raise Declined("it spills registers")
         replay.time(built.runnable)
         rivals = [built.runnable, self.best.runnable if self.best else replay.original]
         mine, theirs = race(replay, rivals)
@@ -78,14 +87,36 @@ class Contest:
         if speedup < 2:  # too close to trust timings that were not interleaved
             mine, theirs = race(replay, [built.runnable, replay.original])
             speedup = theirs / mine
-        self.best, self._rank, self.winner = built, max(speedup, 1.01 * self._rank), None
-        if self.seconds / speedup + _DISPATCH < self.seconds / self.margin:
-            key = storage.key("binary", replay.driver.id, *map(str, identity))
-            variant = Variant(
-                plan, built.compiled.grid, built.compiled.emitted.params, key, speedup
-            )
-            self.winner = variant, built.program.binaries[0]
+        self.best, self._rank = built, max(speedup, 1.01 * self._rank)
+        self.winner = self._adopted(built, speedup)
         return Trial(plan, self._rank)
+
+    def challenge(self, plan: Plan) -> Trial:
+        """Set a plan that binds tables against the best, which stays the best."""
+        assert self.best
+        compiled = self.specializer.compile(plan)
+        # Its own name in the driver's cache, so that removing it there disturbs no other process.
+        source = f"typedef int lo_{secrets.token_hex(8)};\n{compiled.emitted.source}"
+        emitted = replace(compiled.emitted, source=source)
+        built = self.build(plan, replace(compiled, emitted=emitted))
+        if not self.verify(built):
+            return Trial(plan, problem=MISMATCH)
+        mine, theirs = race(self.replay, [built.runnable, self.best.runnable])
+        if mine * self.margin < theirs:
+            self.private = self._adopted(built, self._rank * theirs / mine)
+        return Trial(plan, self._rank * theirs / mine)
+
+    def _adopted(self, built: Built, speedup: float) -> tuple[Variant, bytes] | None:
+        if self.seconds / speedup + _DISPATCH >= self.seconds / self.margin:
+            return None
+        emitted, grid = built.compiled.emitted, built.compiled.grid
+        key = storage.key("binary", self.replay.driver.id, emitted.source, str(grid))
+        return Variant(built.plan, grid, emitted.params, key, speedup), built.program.binaries[0]
+
+    def _private_bytes(self, built: Built) -> int:
+        driver, query = self.replay.driver, cl.kernel_work_group_info.PRIVATE_MEM_SIZE
+        size: Any = built.runnable.kernel.get_work_group_info(query, driver.device)
+        return int(size) * driver.gpu
 
     def blame(self, plan: Plan) -> frozenset[str] | None:
         """What to ban, now that `plan` gave other bits. None if binding alone does too."""

@@ -37,6 +37,7 @@ class Driver:
     def __init__(self, device: cl.Device) -> None:
         self.device, self.id = device, identify(device)
         self.gpu = not device.type & cl.device_type.CPU
+        self.is_known_cpu = not self.gpu and device.platform.name in probes.IMAGE_LAYOUTS
         self.context = cl.Context([device])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = cl.CommandQueue(self.context, properties=profiling)
@@ -140,7 +141,9 @@ class Driver:
         found = self._remembered(partial(probes.behaviour, self, options), "behaviour", *options)
         # Some options let the driver divide approximately.
         doubles = not self.gpu and bool(self.device.double_fp_config) and not options
-        return Target(self.gpu, divides_in_doubles=doubles, **found)
+        # The driver keeps some local memory for itself.
+        room = min(self.device.local_mem_size - 1024, 1 << 16 if self.gpu else 1 << 17)
+        return Target(self.gpu, divides_in_doubles=doubles, local_memory=room, **found)
 
     def _remembered(self, find: Callable[[], Any], kind: str, *parts: str) -> Any:
         key = storage.key(kind, self.id, *parts)

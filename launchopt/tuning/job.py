@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import IO, Any
 
 from ..devices import DeviceId
-from ..history import Entry, History, Parameter, Signature
+from ..history import Entry, History, Parameter, Signature, Variant
 from ..passes.facts import Facts, Plan
 from ..program import Program
 from ..recording import Recording
@@ -51,6 +51,7 @@ class Progress:
     trying: Plan | None = None
     parameters: tuple[Parameter, ...] | None = None
     entry: Entry | None = None
+    private: Variant | None = None  # for `entry`'s signature; it holds data, so is never stored
     banned: tuple[str, ...] = ()
     declined: str | None = None  # for every signature
     postponed: str | None = None  # for this signature, in this process

@@ -42,7 +42,7 @@ kernel void probe(global float2 *at, read_only image2d_t image) {
 }
 """
 # Other drivers are not asked, since a compiler can abort on the question.
-_IMAGE_LAYOUTS = {"Portable Computing Language": (0, 24, 28), "Intel(R) OpenCL": (32, 8, 16)}
+IMAGE_LAYOUTS = {"Portable Computing Language": (0, 24, 28), "Intel(R) OpenCL": (32, 8, 16)}
 
 
 def behaviour(driver: Driver, options: Sequence[str]) -> dict[str, Any]:
@@ -97,9 +97,9 @@ def _absorbed(
 
 def _image_layout(driver: Driver) -> Sequence[int]:
     """The layout that this driver is known for, if an image bears it out."""
-    layout = _IMAGE_LAYOUTS.get(driver.device.platform.name)
-    if driver.gpu or layout is None:
+    if not driver.is_known_cpu:
         return ()
+    layout = IMAGE_LAYOUTS[driver.device.platform.name]
     pixels = np.arange(5 * 7 * 16, dtype=np.int32).reshape(5, 7, 16)
     channels = cl.ImageFormat(cl.channel_order.R, cl.channel_type.SIGNED_INT32)
     flags, words = cl.mem_flags.COPY_HOST_PTR, np.zeros(16, np.int32)

@@ -17,6 +17,7 @@ from ..history import Entry, Trial
 from ..passes.analysis.memory import written
 from ..passes.errors import Declined, Postponed
 from ..passes.facts import Plan, padded
+from ..passes.tables import LARGEST_TABLE
 from ..recording import Recording
 from ..runtime.policy import worth
 from ..settings import log, settings
@@ -64,11 +65,24 @@ class Search:
         self.tell(Progress(10 * _BUILD_PATIENCE, parameters=parameters, entry=self.entry), ())
         self.started, self.spent = time.monotonic(), self.entry.spent
         typical, dump = typical_values(recording), self._dump if settings().dump else None
-        specializer = Specializer(kernel, recording.name, signature.facts, target, typical, dump)
+        specializer = Specializer(
+            kernel, recording.name, signature.facts, target, typical, dump, self._tables()
+        )
         try:
             self._explore(specializer, Replay(self.driver, recording, self.data, parameters))
         except (Declined, cl.LogicError) as reason:
             self._publish(reason=str(reason), variant=None, finished=True, contended=False)
+
+    def _tables(self) -> dict[str, bytes]:
+        """Only for drivers that are known to keep no copy of a variant."""
+        recording = self.job.recording
+        if not self.driver.is_known_cpu or recording.program.chain:
+            return {}
+        return {
+            f"a{index}": bytes(self.data[each.segment][each.start : each.start + each.size])
+            for index, each in enumerate(recording.arguments)
+            if each.kind == "buffer" and each.size <= LARGEST_TABLE
+        }
 
     def _dump(self, name: str, text: str) -> None:
         recording, root = self.job.recording, settings().dump
@@ -104,19 +118,33 @@ class Search:
                 break
             self._try(contest, plan)
             longest = max(longest, time.monotonic() - began)
+        self._bind_tables(contest)
         capacity = (time.monotonic() - self.started) * (psutil.cpu_count() or 1)
         loaded = not self.driver.gpu and _other_load() - load > 0.25 * capacity
         problems = (trial.problem for trial in self.entry.trials if not contest.best)
         reason = specializer.obstacle or next(filter(None, problems), "nothing was clearly faster")
         self._publish(
             finished=plan is None,
+            tables=contest.private is not None,
             contended=self.entry.contended or job.busy or loaded,
             reason=None if self.entry.variant else reason,
         )
 
+    def _bind_tables(self, contest: Contest) -> None:
+        crashed = any(trial.plan.tables for trial in self.entry.trials)
+        if contest.best and contest.specializer.tables and not crashed:
+            plan = replace(
+                contest.best.plan, tables=True, unroll=max(contest.best.plan.unroll, 600)
+            )
+            if self.banned.isdisjoint(plan.transformations):
+                self._judge(contest, plan, contest.challenge)
+        if contest.private:
+            variant, binary = contest.private
+            self.tell(Progress(_BUILD_PATIENCE, entry=self.entry, private=variant), [binary])
+
     def _resume(self, contest: Contest) -> None:
         """Make the best plan of an earlier search the one to beat."""
-        if self.entry.finished:  # but timed under contention
+        if self.entry.finished and self.entry.contended:
             self.entry = replace(self.entry, trials=(), finished=False, contended=False)
         timed = (trial for trial in self.entry.trials if not trial.problem)
         if best := self.entry.variant or max(timed, key=lambda t: t.speedup, default=None):
@@ -175,6 +203,8 @@ def typical_values(recording: Recording) -> dict[str, int]:
     for index, argument in enumerate(recording.arguments):
         if argument.kind == "scalar" and len(argument.value) <= 8:
             typical[f"a{index}"] = int.from_bytes(argument.value, "little", signed=True)
+        elif argument.kind == "buffer":
+            typical[f"bytes{index}"] = argument.size
         elif argument.kind == "image":
             names = (f"{name}{index}" for name in ("order", "type", "width", "height", "depth"))
             typical.update(zip(names, argument.details, strict=False))
