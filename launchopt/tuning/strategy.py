@@ -10,8 +10,8 @@ from ..compiler.summary import Traits
 from ..history import Trial
 from ..passes.facts import ONES, Plan, Triple, times
 
-_UNROLL = (0, 150, 600, 2400)
-_STEPS = (1, 4, 16, 64)
+UNROLL = (0, 150, 600, 2400)
+STEPS = (1, 4, 16, 64)
 _MOST_COPIES = 64
 _FEWEST_STAGED = 32  # turns of a loop
 _STAGED_ROW = 512  # bytes of a tile for each work-item
@@ -30,7 +30,7 @@ class Space:
 def candidates(space: Space, trials: Sequence[Trial]) -> Iterator[Plan]:
     """Plans in order of promise, tried ones included. The same trials give the same order."""
     if space.traits is None:
-        yield from (Plan(unroll=_UNROLL[2]), Plan(), Plan(unroll=_UNROLL[2], interior=True))
+        yield from (Plan(unroll=UNROLL[2]), Plan(), Plan(unroll=UNROLL[2], interior=True))
         return
     guesses = (_gpu_guesses if space.gpu else _cpu_guesses)(space, space.traits)
     if space.gpu and not space.cooperative:
@@ -40,7 +40,7 @@ def candidates(space: Space, trials: Sequence[Trial]) -> Iterator[Plan]:
     yield from (_fitted(space, plan) for plan in guesses)
     ranked = sorted((trial for trial in trials if trial.speedup), key=lambda t: -t.speedup)
     if not ranked or ranked[0].speedup < 1.1:
-        yield from (Plan(unroll=_UNROLL[2]), Plan())
+        yield from (Plan(unroll=UNROLL[2]), Plan())
     if ranked:
         best, earlier = ranked[0].plan, [t.plan for t in trials[: trials.index(ranked[0])]]
         moves = list(_moves(space, space.traits, best))
@@ -80,7 +80,7 @@ def _axes(space: Space, traits: Traits) -> tuple[int, int | None]:
 
 def _cpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     lane, other = _axes(space, traits)
-    base = Plan(16, lane, unroll=_UNROLL[2], interior=True, steps=16 if traits.strided_loop else 1)
+    base = Plan(16, lane, unroll=UNROLL[2], interior=True, steps=16 if traits.strided_loop else 1)
     several = replace(base, copies=_along(lane, 4), steps=1)
     if other is not None and traits.loops:
         deep = traits.strided_loop
@@ -97,7 +97,7 @@ def _cpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
 
 def _gpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     lane, other = _axes(space, traits)
-    base = Plan(1, lane, unroll=_UNROLL[2], interior=True)
+    base = Plan(1, lane, unroll=UNROLL[2], interior=True)
     items = prod(space.extent)
     if space.cooperative or items >= space.units * 2048:
         if other is not None:
@@ -111,7 +111,7 @@ def _gpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
 def _staged_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     lane, other = _axes(space, traits)
     fed = {dim for feed in traits.feeds for dim in feed.dims}
-    base, items = Plan(1, lane, unroll=_UNROLL[2], steps=16, interior=True), prod(space.extent)
+    base, items = Plan(1, lane, unroll=UNROLL[2], steps=16, interior=True), prod(space.extent)
     if traits.trips < _FEWEST_STAGED or not fed:
         return
     if other is not None and fed >= {lane, other}:  # each element serves a row or a column
@@ -133,7 +133,7 @@ def _staged_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
 
 def _counting_guess(space: Space, traits: Traits) -> Plan:
     lane, _ = _axes(space, traits)
-    plan = Plan(4 if space.gpu else 16, lane, unroll=_UNROLL[2], interior=True, counters=True)
+    plan = Plan(4 if space.gpu else 16, lane, unroll=UNROLL[2], interior=True, counters=True)
     return _fitted(space, replace(plan, copies=_along(lane, 4 if space.gpu else 1)))
 
 
@@ -198,16 +198,21 @@ def _neighbours(values: tuple[int, ...], now: int) -> Iterator[tuple[str, int]]:
     yield from (("less", value) for value in values[: values.index(now)][-1:])
 
 
+def fits(space: Space, plan: Plan) -> bool:
+    """Whether it suits the NDRange and the device, and builds quickly."""
+    assert space.traits
+    within = all(
+        size % part == 0 if space.cooperative else part < 2 * size
+        for size, part in zip(space.extent, times(plan.tile, plan.group or ONES), strict=True)
+    )
+    threads = prod(plan.group or ONES) * plan.helpers
+    usable = not space.gpu or plan.group is None or 16 <= threads <= 1024
+    return within and usable and _affordable(space, space.traits, plan)
+
+
 def _moves(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Plan]]:
-    for name, moved in _changes(space, traits, plan):
-        fits = all(
-            size % part == 0 if space.cooperative else part < 2 * size
-            for size, part in zip(space.extent, times(moved.tile, moved.group or ONES), strict=True)
-        )
-        threads = prod(moved.group or ONES) * moved.helpers
-        usable = not space.gpu or moved.group is None or 16 <= threads <= 1024
-        if fits and usable and moved != plan and _affordable(space, traits, moved):
-            yield name, moved
+    changes = _changes(space, traits, plan)
+    return ((name, moved) for name, moved in changes if moved != plan and fits(space, moved))
 
 
 def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Plan]]:
@@ -232,7 +237,7 @@ def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Pl
     for dim in dims:
         yield f"more copies {dim}", retiled(dim, None)
     if traits.loops:
-        for way, steps in _neighbours(_STEPS, plan.steps):
+        for way, steps in _neighbours(STEPS, plan.steps):
             yield f"{way} steps", replace(plan, steps=steps)
     for dim in dims:
         yield f"fewer copies {dim}", retiled(None, dim)
@@ -244,7 +249,7 @@ def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Pl
                 replace(plan, group=doubled(group or ONES, more, less, 2 if space.gpu else 4)),
             )
     if traits.loops:
-        for way, unroll in _neighbours(_UNROLL, plan.unroll):
+        for way, unroll in _neighbours(UNROLL, plan.unroll):
             yield f"{way} unrolling", replace(plan, unroll=unroll)
     for more, less in pairs:
         if more is not None and less is not None and plan.copies[less] > 1:
