@@ -3,7 +3,8 @@
     python samples/benchmark.py [--suite baseline|wider] [--size usual|odd|small] [NAME ...]
 
 The expert has constant scalars, `restrict` pointers and the fastest local size. launchopt searches
-as `launchopt warm` does, unless its cache already holds the result.
+as `launchopt warm` does, unless its cache already holds the result. --limits adds each kernel's
+share of the speed of BLAS, for matrix products, or else of a copy of as many bytes as it touches.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from functools import partial
 from math import prod
 from pathlib import Path
 
+import limits
 import numpy as np
 import pyopencl as cl
 from kernels import baseline, wider
@@ -26,10 +28,12 @@ from kernels.case import Case
 
 import launchopt
 from launchopt.devices import ensure_driver
-from launchopt.settings import DEFAULT_BUDGET
+from launchopt.runtime.family import families
+from launchopt.settings import DEFAULT_BUDGET, settings
 
 ROUNDS, LAUNCHES = 7, 5
-Launch = Callable[[], cl.Event]
+PRODUCTS = "gemm", "matmul", "syrk", "matmul_tiled"
+Launch = Callable[[], object]
 
 
 def seconds(launch: Launch) -> float:
@@ -37,7 +41,8 @@ def seconds(launch: Launch) -> float:
     times = []
     for _ in range(1 + LAUNCHES):
         start = time.perf_counter()
-        launch().wait()
+        if isinstance(event := launch(), cl.Event):
+            event.wait()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
 
@@ -60,7 +65,23 @@ def fastest(launches: list[Launch]) -> Launch:
     return min(launches, key=trial)
 
 
-def measure(queue: cl.CommandQueue, case: Case, with_expert: bool) -> dict[str, object]:
+def agree(found: np.ndarray, expected: np.ndarray) -> bool:
+    if settings().relaxed and expected.dtype.kind == "f":
+        return np.allclose(found, expected, 1e-4, 1e-4 * np.median(np.abs(expected)), True)
+    return found.tobytes() == expected.tobytes()
+
+
+def touched(values: list[object]) -> int:
+    """The bytes of the buffers that the latest kernel reads, plus those that it writes."""
+    parameters = next(reversed(families.values())).history.parameters or ()
+    uses = zip(values, parameters, strict=False)
+    return sum(v.nbytes * (p.read + p.written) for v, p in uses if isinstance(v, np.ndarray))
+
+
+def measure(
+    queue: cl.CommandQueue, name: str, case: Case, args: argparse.Namespace
+) -> dict[str, object]:
+    gpu = bool(queue.device.type & cl.device_type.GPU)
     context, values = queue.context, list(case.arguments(np.random.default_rng(0)).values())
     arguments = [
         cl.Buffer(context, 0, v.nbytes) if isinstance(v, np.ndarray) else v for v in values
@@ -70,30 +91,34 @@ def measure(queue: cl.CommandQueue, case: Case, with_expert: bool) -> dict[str, 
     def launcher(kernel: cl.Kernel, local_size: tuple[int, ...] | None) -> Launch:
         return partial(kernel, queue, case.global_size, local_size, *arguments)
 
-    def outputs(launch: Launch) -> list[bytes]:
+    def outputs(launch: Launch) -> list[np.ndarray]:
         for buffer, array in pairs:
             cl.enqueue_copy(queue, buffer, array)
         launch()
         results = [np.empty_like(array) for _, array in pairs]
         for (buffer, _), result in zip(pairs, results, strict=True):
             cl.enqueue_copy(queue, result, buffer)
-        return [result.tobytes() for result in results]
+        return results
 
     program = cl.Program(context, case.source).build()
     forms = {
         "stock": launcher(cl.Kernel(program, "k"), case.local_size),
         "launchopt": launcher(launchopt.Kernel(program, "k"), case.local_size),
     }
-    same = outputs(forms["stock"]) == outputs(forms["launchopt"])
-    if with_expert:
+    same = all(map(agree, outputs(forms["launchopt"]), outputs(forms["stock"])))
+    if not args.no_expert:
         kernels = cl.Kernel(program, "k"), cl.Program(context, case.expert_source()).build().k
-        sizes = local_sizes(case, bool(queue.device.type & cl.device_type.GPU))
+        sizes = local_sizes(case, gpu)
         forms["expert"] = fastest([launcher(*each) for each in itertools.product(kernels, sizes)])
-    rounds = [{name: seconds(launch) for name, launch in forms.items()} for _ in range(ROUNDS)]
-    medians = {name: statistics.median(each[name] for each in rounds) for name in forms}
-    row = launchopt.report()["kernels"][-1]
-    moved = sum(array.nbytes for _, array in pairs)
-    return {**medians, "same": same, "reason": row["reason"], "bytes": moved}
+    if args.limits and name not in PRODUCTS:
+        forms["limit"] = limits.copy(queue, touched(values), gpu)
+    rounds = [{form: seconds(launch) for form, launch in forms.items()} for _ in range(ROUNDS)]
+    medians = {form: statistics.median(each[form] for each in rounds) for form in forms}
+    if args.limits and name in PRODUCTS:  # last, since OpenBLAS's threads spin on afterwards
+        product = limits.matrix_product(case.extents[0], gpu)
+        medians["limit"] = statistics.median(seconds(product) for _ in range(ROUNDS))
+        time.sleep(0.2)
+    return {**medians, "same": same, "reason": launchopt.report()["kernels"][-1]["reason"]}
 
 
 def main() -> int:
@@ -104,6 +129,7 @@ def main() -> int:
     parser.add_argument("--suite", choices=["baseline", "wider"], default="baseline")
     parser.add_argument("--size", choices=["usual", "odd", "small"], default="usual")
     parser.add_argument("--no-expert", action="store_true")
+    parser.add_argument("--limits", action="store_true")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     args = parser.parse_intermixed_args()
     os.environ["LAUNCHOPT_MODE"] = "sync"
@@ -115,13 +141,13 @@ def main() -> int:
     queue = cl.CommandQueue(context)
     suite = baseline if args.suite == "baseline" else wider
     cases = suite.cases(bool(queue.device.type & cl.device_type.GPU), args.size)
-    rivals = ["stock"] + ["expert"] * (not args.no_expert)
+    rivals = ["stock"] + ["expert"] * (not args.no_expert) + ["limit"] * args.limits
     print(f"{queue.device.name.strip()}, {queue.device.platform.name}")
     print(f"{'':20}{'launchopt':>12}" + "".join(f"{name:>20}" for name in rivals))
     results = {}
     for name in args.names or cases:
-        results[name] = row = measure(queue, cases[name], not args.no_expert)
-        cells = (f"{1e3 * row[r]:9.3f} ms{row[r] / row['launchopt']:7.1f}x" for r in rivals)
+        results[name] = row = measure(queue, name, cases[name], args)
+        cells = (f"{1e3 * row[r]:9.3f} ms{row[r] / row['launchopt']:7.2f}x" for r in rivals)
         note = "DIFFERENT BITS" if not row["same"] else row["reason"] or ""
         print(f"{name:20}{1e3 * row['launchopt']:9.3f} ms{''.join(cells)}  {note}", flush=True)
     means = (

@@ -106,4 +106,17 @@ def binary_search(scale: Scale) -> Case:
     )
 
 
-KERNELS = reduction, scan, bitonic_step, binary_search
+def digit_counts(scale: Scale) -> Case:
+    """The counting pass of a radix sort, on global atomics."""
+    n = scale.extent(1 << 20, 60_000_000)
+    return Case(
+        {"counts": output(256, "int"), "keys": integers(n, 1 << 30), "shift": i32(8), "n": i32(n)},
+        (n,),
+        (GROUP,),
+        """
+        int i = get_global_id(0);
+        if (i < n) atomic_inc(&counts[keys[i] >> shift & 255]);""",
+    )
+
+
+KERNELS = reduction, scan, bitonic_step, binary_search, digit_counts
