@@ -33,14 +33,14 @@ def launch_of(seed):
     return Launch(case.source, case.global_size, case.local_size, arguments, case.global_offset)
 
 
-def random_plan(rng, launch, specializer):
+def random_plans(rng, launch, specializer):
     dims, gpu = len(launch.global_size), specializer.target.gpu
     loops = {"unroll": rng.choice([0, 0, 150, 600]), "steps": rng.choice([1, 1, 1, 4])}
     if gpu and not driver().gpu:  # CPU drivers take long over much predicated code
         loops = {"unroll": rng.choice([0, 150]), "steps": 1}
     loops["interior"] = rng.random() < 0.6
     if specializer.obstacle or rng.random() < 0.05:
-        return Plan(**loops)
+        return [Plan(**loops)]
     lanes, lane_dim = (
         rng.choice([1, 2, 4, 4] if gpu else [1, 4, 8, 16, 16, 16]),
         rng.randrange(dims),
@@ -49,24 +49,27 @@ def random_plan(rng, launch, specializer):
     if not specializer.cooperative:
         group = padded(tuple(rng.choice([1, 2, 4]) for _ in range(dims)))
         plan = Plan(lanes, lane_dim, tuple(copies), group, **loops)
-        return with_extras(rng, plan, specializer)
+        return with_extras(rng, plan)
     room = list(padded(launch.local_size))
     lanes = gcd(lanes, room[lane_dim])
     room[lane_dim] //= lanes
     plan = Plan(lanes, lane_dim, tuple(map(gcd, copies, room)), None if gpu else ONES, **loops)
-    return with_extras(rng, plan, specializer)
+    return with_extras(rng, plan)
 
 
-def with_extras(rng, plan, specializer):
+def with_extras(rng, plan):
     """Few kernels suit these passes, so each is used wherever it applies."""
     extras = [{"counters": True}, {"tables": True}]
     rng.shuffle(extras)
     staged = {"stage": rng.choice([1, 2, 4]), "helpers": rng.choice([1, 2]), "interior": True}
-    for fields in (staged, *extras):
+    return [replace(plan, **fields) for fields in (staged, *extras, {})]
+
+
+def first_that_compiles(specializer, plans):
+    for plan in plans[:-1]:
         with suppress(Declined):
-            specializer.compile(replace(plan, **fields))
-            return replace(plan, **fields)
-    return plan
+            return plan, specializer.compile(plan)
+    return plans[-1], specializer.compile(plans[-1])
 
 
 def run_seed(seed):
@@ -81,8 +84,7 @@ def run_seed(seed):
     }
     try:
         specializer = launch.specializer(**facts)
-        plan = random_plan(rng, launch, specializer)
-        compiled = specializer.compile(plan)
+        plan, compiled = first_that_compiles(specializer, random_plans(rng, launch, specializer))
     except Declined as reason:
         return f"declined: {reason}"
     found = launch.variant(compiled)

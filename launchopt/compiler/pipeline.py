@@ -45,7 +45,7 @@ _DRIVER_LANES = 16
 def load_kernel(units: Sequence[str], name: str, target: Target) -> Function:
     """The kernel as its driver computes it, with nothing bound."""
     function = llvm.extract_kernel(units, name, target.relaxed)
-    if size(function) > LARGEST_KERNEL:
+    if function.size > LARGEST_KERNEL:
         raise Declined(f"it has more than {LARGEST_KERNEL:,} instructions")
     lower_builtins(function)
     if target.fuses_quotients and target.contraction == "anywhere":
@@ -191,14 +191,16 @@ class Specializer:
     def _with_tables(self, function: Function, plan: Plan, grid: Grid) -> Bodies:
         function, cells = function.clone(), []
         for _ in range(_TABLE_ROUNDS):  # a bound count can unroll a loop over more cells
-            cells += bind_cells(function, self.tables)
+            if not (found := bind_cells(function, self.tables)):
+                break
+            cells += found
             function = self._unrolled(llvm.optimize(function, llvm.SIMPLIFY), plan.unroll, 1)
         if not cells:
             raise Declined("no small table decides anything in it")
         return replace(self._bodies(function, plan, grid), cells=cells)
 
     def _finished(self, bodies: Bodies, plan: Plan) -> Bodies:
-        if size(bodies.interior or bodies.general) * prod(plan.copies) > LARGEST_KERNEL:
+        if (bodies.interior or bodies.general).size * prod(plan.copies) > LARGEST_KERNEL:
             raise Declined("the plan makes too much code")
         finish = self._flat if plan.regroups else _unpinned
         interior = bodies.interior and finish(bodies.interior)
@@ -278,10 +280,6 @@ class Specializer:
         if self.dump:
             self.dump("variant.cl", f"// {plan}\n{emitted.source}")
         return Compiled(emitted, grid)
-
-
-def size(function: Function) -> int:
-    return sum(len(block.insts) for block in function.blocks)
 
 
 def _unpinned(function: Function) -> Function:

@@ -99,7 +99,7 @@ def traits(flat: Function, dims: int) -> Traits:
         feeds=tuple(set(fed.feeds.values())) if fed else (),
         trips=fed.trips if fed else 0,
         counts=bool(counted_buffers(flat)),
-        size=sum(len(block.insts) for block in flat.blocks),
+        size=flat.size,
         work=sum(len(block.insts) * weight for block, weight in weights.items()),
         loops=bool(shapes.cfg.loops),
         gathers=tuple(gathers),

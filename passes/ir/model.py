@@ -100,6 +100,10 @@ class Function:
         for block in self.blocks:
             yield from block.insts
 
+    @property
+    def size(self) -> int:
+        return sum(len(block.insts) for block in self.blocks)
+
     def param(self, name: str) -> Param:
         return next(param for param in self.params if param.name == name)
 
