@@ -27,6 +27,8 @@ from ..runtime import dispatch, events, memory, stock
 from ..runtime.arguments import Values, scalars_of, state_of
 from ..runtime.builds import program_of
 from ..runtime.family import Family
+from ..runtime.fusion.scheduler import scheduler
+from ..runtime.fusion.stand_in import real_events
 from ..runtime.snapshot import Layout
 from ..settings import log
 from . import formats
@@ -128,7 +130,8 @@ class Capture(ExitStack):
     ) -> Any:
         given = global_work_size, local_work_size, global_work_offset, wait_for
         *sizes, wait_for = (each if each is None else tuple(each) for each in given)
-        arguments = queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange
+        scheduler.release()  # launches from before the recording began may be held
+        arguments = queue, kernel, *sizes, real_events(wait_for), g_times_l, allow_empty_ndrange
         name = getattr(kernel, "function_name", None)
         if name is None or not is_chosen(name, self.patterns):
             return stock.enqueue(*arguments)

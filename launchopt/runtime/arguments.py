@@ -7,6 +7,8 @@ it is. None stands for anything else, and keeps a launch on the original.
 
 from __future__ import annotations
 
+import sys
+from collections import deque
 from collections.abc import Callable
 from struct import error as PackError
 from struct import pack
@@ -16,13 +18,17 @@ import numpy as np
 import pyopencl as cl
 
 from . import stock
-from .stock import set_arg, set_bytes, set_many, set_many_bytes, set_many_packed
+from .stock import handle_of, set_arg, set_bytes, set_many, set_many_bytes, set_many_packed
 
 if TYPE_CHECKING:
     from .router import Router
 
 Values = dict[int, Any]
-_SCALAR, _HANDLE = 1, 2
+KERNELS = "_launchopt_kernels"  # on a buffer: the states that may name it after it is gone
+latest: deque[tuple[Any, ...]] = deque(maxlen=1)  # the objects just set, until the launch
+_SCALAR, _HANDLE, _POOLED = 1, 2, 3
+# These keep their kernels to themselves, and set every argument for each launch.
+_THOROUGH = ("pyopencl.array", "pyopencl.elementwise", "pyopencl.reduction")
 _kinds: dict[type, int] = {}
 _join = b"".join
 
@@ -57,14 +63,25 @@ def _copy(value: Any) -> Any:
     if isinstance(value, cl.Sampler):
         return SamplerHandle(value.int_ptr)
     if isinstance(value, cl.MemoryObjectHolder):
-        _kinds[type(value)] = _HANDLE
-        return value.int_ptr
+        _kinds[type(value)] = _POOLED if isinstance(value, stock.core.PooledBuffer) else _HANDLE
+        return handle_of(value)
     if isinstance(value, np.generic) or type(value) in (np.ndarray, bytes):
         _kinds[type(value)] = _SCALAR
     try:
         return _join((value,))
     except (TypeError, BufferError):
         return None
+
+
+def _is_thorough() -> bool:
+    """Of the code that called the invoker that called the setter."""
+    caller = sys._getframe(2).f_back
+    return caller is not None and caller.f_globals.get("__name__") in _THOROUGH
+
+
+def _note_owner(kernel: Any, value: Any, *kinds: int) -> None:
+    if _kinds.get(type(value)) in kinds:
+        vars(value).setdefault(KERNELS, set()).add(kernel._launchopt)
 
 
 def _forget(values: Values, indices: tuple[Any, ...]) -> None:
@@ -79,22 +96,26 @@ def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
     except AttributeError:
         values = state_of(kernel).values
     pairs = iter(items)
+    latest.append(items)
     try:
         for index in pairs:
             value = next(pairs)
             kind = _kinds.get(type(value))
             if kind is _HANDLE:
                 set_arg(kernel, index, value)
-                values[index] = value.int_ptr
+                values[index] = handle_of(value)
             elif kind is _SCALAR:  # stock tries five other types first, at an exception each
                 set_bytes(kernel, index, value)
                 values[index] = _join((value,))
             else:
                 set_arg(kernel, index, value)
-                values[index] = _copy(value)
+                values[index] = handle_of(value) if kind is _POOLED else _copy(value)
+                if not _is_thorough():
+                    _note_owner(kernel, value, _POOLED)
         return
     except BaseException as error:
         _forget(values, items[::2])
+        latest.clear()
         if not isinstance(error, Exception):
             raise
     set_many(kernel, items)  # raises stock's own error
@@ -133,6 +154,8 @@ def _setting_one(method: Callable[..., None], null: bool) -> Callable[..., None]
             values.pop(arg_index, None)
             raise
         values[arg_index] = 0 if null else _copy(given[0])
+        if not null:
+            _note_owner(self, given[0], _POOLED, _HANDLE)
 
     return set_one
 

@@ -23,22 +23,36 @@ from . import rebuilds, stock
 _LIBRARY = "launchopt/local.h"  # the header also names itself
 
 
-class _NotedText(str):
+class _Notes:
     program: Program | None = None
+    built: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Libraries may pickle or copy a program's source, and a build allows neither."""
+        return {}
 
 
-class _NotedBytes(bytes):
-    program: Program | None = None
+class _NotedText(_Notes, str):
+    pass
+
+
+class _NotedBytes(_Notes, bytes):
+    pass
 
 
 def program_of(owner: cl.Program | cl.Kernel) -> Program | None:
     return getattr(stock.source_of(owner), "program", None)
 
 
+def build_of(kernel: cl.Kernel) -> Any:
+    """Of a kernel that has a `program_of`. Intel's runtime forgets a program that is released."""
+    return stock.source_of(kernel).built
+
+
 def _note(target: cl.Program, program: Program | None) -> None:
     source = stock.source_of(target) or ""
     noted = _NotedBytes(source) if isinstance(source, bytes) else _NotedText(source)
-    noted.program = program
+    noted.program, noted.built = program, stock.driver_program(target)
     stock.set_source(target, noted)
 
 

@@ -26,20 +26,26 @@ def install() -> None:
     import pyopencl as cl
 
     from . import arguments, builds, dispatch, events
+    from .fusion import entry
+    from .fusion import hooks as fusion
 
     builds.install()
     arguments.install()
     events.install()
-    cl.enqueue_nd_range_kernel = stock.core.enqueue_nd_range_kernel = dispatch.enqueue
+    fusion.install()
+    enqueue = entry.delaying(dispatch.enqueue)
+    cl.enqueue_nd_range_kernel = stock.core.enqueue_nd_range_kernel = enqueue
     atexit.register(_shut_down)
 
 
 def _shut_down() -> None:
     from . import monitor, report, service
     from .family import families
+    from .fusion.scheduler import scheduler
 
+    service.stop()  # first, so that no search starts or goes on
+    scheduler.release(learn=False)
     monitor.stop()
-    service.stop()
     for family in list(families.values()):
         if family.unsaved.cost > _WORTH_SAVING:
             family.save()

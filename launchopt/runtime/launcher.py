@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable
 from struct import Struct
 from typing import Any
 
@@ -19,6 +20,19 @@ _handle_bytes = Struct("P").pack
 def extra_argument(name: str, geometry: Geometry) -> bytes:
     """The value of a parameter that the original does not have."""
     return (0 if name == "zero" else geometry.named()[name]).to_bytes(4, "little")
+
+
+def set_arguments(kernel: cl.Kernel, places: Iterable[tuple[int, int]], values: Values) -> None:
+    """`places` pairs each index of `kernel` with one of `values`."""
+    set_bytes = stock.set_bytes
+    for index, source in places:
+        value = values[source]
+        if type(value) is bytes:
+            set_bytes(kernel, index, value)
+        elif isinstance(value, int):
+            set_bytes(kernel, index, _handle_bytes(value))
+        else:
+            stock.set_arg(kernel, index, value)
 
 
 class Launcher:
@@ -42,14 +56,7 @@ class Launcher:
     ) -> Any:
         kernel, set_bytes = self._kernel, stock.set_bytes
         with self._lock:
-            for index, source in self._passed:
-                value = values[source]
-                if type(value) is bytes:
-                    set_bytes(kernel, index, value)
-                elif isinstance(value, int):
-                    set_bytes(kernel, index, _handle_bytes(value))
-                else:
-                    stock.set_arg(kernel, index, value)
+            set_arguments(kernel, self._passed, values)
             if geometry is not self._geometry:
                 for index, name in self._extras:
                     set_bytes(kernel, index, extra_argument(name, geometry))

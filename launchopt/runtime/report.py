@@ -16,7 +16,7 @@ _PROCESS = os.getpid()
 class Tally:
     def __init__(self, name: str, reason: str | None) -> None:
         self.name, self.reason = name, reason
-        self.launches = self.specialized = 0
+        self.launches = self.specialized = self.fused = 0
         self.speedups: dict[str, float] = {}  # of the variants that ran
         self._stock_equivalent = 0.0
 
@@ -25,6 +25,13 @@ class Tally:
         self.speedups[variant.binary] = variant.speedup
         self._stock_equivalent += variant.speedup
 
+    def count_fused(self, variant: Variant | None) -> None:
+        """A launch that became part of `variant`, or that nobody needed."""
+        self.launches += 1
+        self.fused += 1
+        if variant:
+            self.count(variant)
+
     def row(self) -> dict[str, Any]:
         waiting = "it has not run long enough to pay for a search"
         unexplained = "the cache has no variant" if settings().mode == "cached" else waiting
@@ -32,7 +39,7 @@ class Tally:
             "name": self.name,
             "launches": self.launches,
             "specialized_launches": self.specialized,
-            "fused_launches": 0,
+            "fused_launches": self.fused,
             "variants": len(self.speedups),
             "speedup": self._stock_equivalent / self.specialized if self.specialized else 1.0,
             "reason": None if self.specialized else self.reason or unexplained,

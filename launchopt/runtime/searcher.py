@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -66,6 +68,22 @@ class Searcher:
                 if self._closed or not search.blame(lost):
                     break
         search.refuse("the worker process keeps failing on it")
+
+    @contextmanager
+    def turn(self, device: str) -> Iterator[Worker]:
+        """The worker, for one question that is no search."""
+        with self._lock:
+            try:
+                if self._closed:
+                    raise WorkerLost
+                worker = self.worker = self.worker or Worker()
+                if not worker.take_turn(device, _TURN_PATIENCE):
+                    raise WorkerLost(from_outside=True)
+                yield worker
+            except BaseException:
+                self._dismiss()
+                raise
+            self._last_used = time.monotonic()
 
     def _dismiss(self) -> None:
         worker, self.worker = self.worker, None

@@ -75,6 +75,10 @@ def submit(request: Request) -> None:
     _service.start()
 
 
+def searcher() -> Searcher:
+    return _service.start()
+
+
 def search(request: Request, blocking: bool) -> None:
     """In the calling thread."""
     _service.start().search(request, blocking)

@@ -10,6 +10,7 @@ import pyopencl as cl
 
 from ..passes.errors import Declined
 from ..recording import Argument
+from . import stock
 from .arguments import SamplerHandle, Values
 from .events import is_pending
 from .memory import extent, from_handle, overlapping
@@ -42,7 +43,9 @@ class Snapshot(NamedTuple):
         arrays = [np.empty(segment.size, np.uint8) for segment in self.segments]
         queue = cl.CommandQueue(self.context, self.device)
         for array, segment in zip(arrays, self.segments, strict=True):
-            cl.enqueue_copy(queue, array, segment, wait_for=self.events)
+            stock.read(
+                queue, segment, array, wait_for=self.events
+            )  # the hooks may be waiting for us
         return arrays
 
 

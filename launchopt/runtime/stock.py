@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import pyopencl as cl
@@ -16,6 +17,9 @@ set_bytes = _Kernel._set_arg_buf
 set_many = _Kernel._set_arg_multi
 set_many_bytes = _Kernel._set_arg_buf_multi
 set_many_packed = _Kernel._set_arg_buf_pack_multi
+copy, fill, read = core._enqueue_copy_buffer, core._enqueue_fill_buffer, core._enqueue_read_buffer
+marker, UserEvent = core._enqueue_marker_with_wait_list, core.UserEvent
+handle_of, queue_handle = core.MemoryObjectHolder.int_ptr.fget, core.CommandQueue.int_ptr.fget
 memory_info: Any = cl.MemoryObjectHolder.get_info
 _process_options = _Program._process_build_options
 option_list = cl._split_options_if_necessary
@@ -27,6 +31,14 @@ SETTERS = {
     "bytes": "_set_arg_buf_multi",
     "packed": "_set_arg_buf_pack_multi",
 }
+# Whatever else puts a command on a queue.
+COMMANDS = [n for n in dir(core) if re.match("_?enqueue_", n) and getattr(core, n) is not enqueue]
+
+
+def wait_list_position(function: Any) -> int | None:
+    """Read from the signature that starts a compiled function's docstring."""
+    names = re.findall(r"[(,] ?(self|\w+(?=:))", function.__doc__.splitlines()[0])
+    return names.index("wait_for") if "wait_for" in names else None
 
 
 def full_options(context: cl.Context, options: Any) -> bytes:

@@ -23,19 +23,23 @@ class Step(NamedTuple):
 
 def schedule(
     tasks: Sequence[Task], dead: Collection[int], has_lost: Callable[[Step], bool]
-) -> Iterator[Step]:
-    """Nobody looks at the `dead` buffers afterwards.
+) -> tuple[list[Task], Iterator[Step]]:
+    """The tasks that have to run, and how. Nobody looks at the `dead` buffers afterwards.
 
     A group that recomputes or has a host gives way to a smaller one, once it `has_lost`.
     """
-    remaining: list[Task] = []
+    needed: list[Task] = []
     for task in reversed(tasks):
-        if _stored([task], remaining, dead):
-            remaining.insert(0, task)
-    while remaining:
-        step = _next_step(remaining, dead, has_lost)
-        remaining = [task for task in remaining if task not in step.tasks]
-        yield step
+        if _stored([task], needed, dead):
+            needed.insert(0, task)
+
+    def steps(remaining: list[Task]) -> Iterator[Step]:
+        while remaining:
+            step = _next_step(remaining, dead, has_lost)
+            remaining = [task for task in remaining if task not in step.tasks]
+            yield step
+
+    return needed, steps(needed)
 
 
 def _stored(group: Sequence[Task], later: Sequence[Task], dead: Collection[int]) -> frozenset[int]:

@@ -1,0 +1,210 @@
+"""Decides, for each launch, copy and fill, whether it may be held."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial, wraps
+from operator import index
+from types import SimpleNamespace
+from typing import Any
+
+import pyopencl as cl
+
+from ..._activation import switch
+from ...settings import log, settings
+from .. import monitor, stock
+from ..arguments import latest, state_of
+from ..routers import router_of
+from . import watch
+from .commands import Command
+from .scheduler import scheduler
+from .stages import Member, Stage
+from .stand_in import HeldEvent, real_events
+from .transfers import Transfer
+
+PLAIN = "_launchopt_plain"  # on a queue: the context, if its commands may be held
+exposed_queues: set[int] = set()  # handles that native code may enqueue on
+_NOBODY = SimpleNamespace(rest=sys.maxsize)
+_KINDS = cl.command_type
+_LAUNCH = _KINDS.NDRANGE_KERNEL
+
+
+def delaying(launch: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
+    forget_arguments = latest.clear
+
+    @wraps(launch)
+    def enqueue_nd_range_kernel(
+        queue: Any,
+        kernel: Any,
+        global_work_size: Any,
+        local_work_size: Any,
+        global_work_offset: Any = None,
+        wait_for: Any = None,
+        g_times_l: Any = False,
+        allow_empty_ndrange: Any = False,
+    ) -> Any:
+        sizes, local, offset = global_work_size, local_work_size, global_work_offset
+        try:
+            member = kernel._launchopt_member
+            member.rest = rest = member.rest - 1
+        except AttributeError:
+            rest = 0
+        looks = (rest <= 0 and switch.on) or scheduler.window is not None
+        if looks:
+            wait_for = [*wait_for] if hasattr(wait_for, "__next__") else wait_for
+            usual = type(g_times_l) is type(allow_empty_ndrange) is bool and switch.on
+            event = _offer(queue, kernel, (sizes, local, offset, g_times_l), wait_for, usual)
+            if event is not None:
+                forget_arguments()
+                return event
+        forget_arguments()
+        if wait_for is not None and scheduler.engaged:
+            wait_for = real_events(wait_for)
+        previous = looks and watch.watch.previous  # a recording's flush is not the program's
+        event = launch(
+            queue, kernel, sizes, local, offset, wait_for, g_times_l, allow_empty_ndrange
+        )
+        if looks and switch.on:
+            _observe(queue, kernel, (sizes, local, offset, g_times_l), previous)
+        return event
+
+    return enqueue_nd_range_kernel
+
+
+def _member(queue: Any, kernel: Any) -> Member | None:
+    notes, state = vars(kernel), state_of(kernel)
+    if "_launchopt_member" not in notes:
+        router = state.router or router_of(kernel, queue)
+        monitor.start()
+        # If pyopencl came first, the program may hold functions and handles that go unseen.
+        allowed = settings().fuse and not switch.late
+        if not (allowed and router.family and state.router):  # none with several devices
+            notes["_launchopt_member"] = _NOBODY
+        elif len(state.values) == router.count:
+            Member.scouting |= settings().mode == "sync"
+            if "fusion" not in vars(router):
+                vars(router)["fusion"] = Member(router.family, router.device, state.values)
+            notes["_launchopt_member"] = vars(router)["fusion"]
+    member = notes.get("_launchopt_member")
+    return member if isinstance(member, Member) else None
+
+
+def _recognize(queue: Any, kernel: Any, sizes: tuple[Any, ...]) -> Command | None:
+    """Raises if pyopencl would."""
+    member, state = _member(queue, kernel), kernel._launchopt
+    router, values = state.router, state.values
+    if not (member and router and router.family and member.fits(values)):
+        return None
+    if type(sizes[0]) is not tuple or type(sizes[1]) is list or type(sizes[2]) is list:
+        if not all(each is None or hasattr(each, "__len__") for each in sizes[:3]):
+            return None  # an iterator would be used up
+        sizes = (*(each if each is None else tuple(each) for each in sizes[:3]), sizes[3])
+    stage = member.stage(sizes, values, handles := member.handles(values))
+    return Command(stage, handles, values, kernel, router) if stage else None
+
+
+def _offer(queue: Any, kernel: Any, sizes: tuple[Any, ...], wait_for: Any, usual: bool) -> Any:
+    """Hold the launch, or else release what is held."""
+    command, known = None, True
+    try:
+        if usual and (command := _recognize(queue, kernel, sizes)):
+            stage = command.stage
+            assert isinstance(stage, Stage) and command.router
+            if not stage.surveyed and stage.chained and settings().mode == "sync":
+                scheduler.without_timer(partial(watch.survey, stage))
+            known = stage.surveyed
+            index(sum(sizes[0]) + sum(sizes[1] or ()) + sum(sizes[2] or ()))  # 8.0 == 8, but raises
+            ready = stage.footprint and (stage.credit > 0 or scheduler.window)
+            if not (ready and _may_wait(queue, command.router.context, wait_for)):
+                command = None
+    except Exception:  # pyopencl is about to say what is wrong, if anything is
+        log.debug("cannot hold a launch", exc_info=True)
+        command = None
+    if command:
+        command.values = command.values.copy()
+        given = latest.pop() if latest else ()
+        if (event := scheduler.hold(queue, command, _LAUNCH, given[1::2])) is not None:
+            kernel._launchopt_member.stay()
+            return event
+    if scheduler.window:
+        scheduler.release(learn=known)
+    return None
+
+
+def _observe(queue: Any, kernel: Any, sizes: tuple[Any, ...], previous: Any) -> None:
+    try:
+        if member := _member(queue, kernel):
+            if member.rest <= 0:
+                member.tire()
+            if (command := _recognize(queue, kernel, sizes)) and isinstance(command.stage, Stage):
+                watch.saw(command.stage, command.handles, previous)
+    except Exception:
+        log.debug("cannot watch a launch", exc_info=True)
+
+
+def _may_wait(queue: Any, context: cl.Context, wait_for: Any) -> bool:
+    """Nobody can look at the queue unseen, and its own order is all that the command needs."""
+    if (plain := vars(queue).get(PLAIN)) is None:
+        plain = vars(queue)[PLAIN] = not queue.properties and queue.context
+    if (
+        plain is False
+        or plain != context
+        or (exposed_queues and stock.queue_handle(queue) in exposed_queues)
+    ):
+        return False
+    for event in () if wait_for is None else wait_for:
+        if type(event) is HeldEvent and event.queue is queue:
+            continue
+        real = event.real if type(event) is HeldEvent else event
+        if not isinstance(real, stock.core.Event):
+            return False
+        if real.command_queue != queue and (
+            real.command_execution_status or real.context != context
+        ):
+            return False  # it has not completed, or the driver will refuse it
+    return True
+
+
+def _copy(
+    queue: Any,
+    src: Any,
+    dst: Any,
+    byte_count: Any = -1,
+    src_offset: Any = 0,
+    dst_offset: Any = 0,
+    wait_for: Any = None,
+) -> Any:
+    count = min(src.size, dst.size) if byte_count == -1 else byte_count
+    valid = _is_inside(src, src_offset, count) and _is_inside(dst, dst_offset, count) and src != dst
+    return valid and (queue, wait_for, Transfer(count, dst_offset, src_offset), (dst, src), {})
+
+
+def _fill(queue: Any, mem: Any, pattern: Any, offset: Any, size: Any, wait_for: Any = None) -> Any:
+    length = len(data := b"".join((pattern,)))
+    valid = _is_inside(mem, offset, size) and not (8 % length or offset % length or size % length)
+    values = {1: data * (8 // length)}
+    return valid and (queue, wait_for, Transfer(size, offset, None, length), (mem,), values)
+
+
+def _is_inside(memory: Any, start: Any, count: Any) -> bool:
+    return type(start) is type(count) is int and 0 <= start < start + count <= memory.size
+
+
+def _hold_transfer(describe: Callable[..., Any], kind: int, args: Any, kwargs: Any) -> Any:
+    """It can only join a window, and only if the driver is sure to accept it."""
+    try:
+        queue, wait_for, transfer, memories, values = describe(*args, **kwargs)
+        window = scheduler.window
+        if not (window and window.queue is queue and isinstance(wait_for, list | tuple | None)):
+            return None
+        if not _may_wait(queue, window.buffers.context, wait_for):
+            return None
+        command = Command(transfer, tuple(map(stock.handle_of, memories)), values)
+    except Exception:  # pyopencl is about to say what is wrong, if anything is
+        return None
+    return scheduler.hold(queue, command, kind, memories)
+
+
+hold_copy = partial(_hold_transfer, _copy, _KINDS.COPY_BUFFER)
+hold_fill = partial(_hold_transfer, _fill, _KINDS.FILL_BUFFER)

@@ -1,0 +1,142 @@
+"""A chain of commands as one kernel, which is routed, recorded and searched like any other."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import pyopencl as cl
+
+from ...chain import Chain, Link
+from ...passes.fusion.schedule import Step
+from ...program import Program, Unit
+from ...settings import settings
+from .. import policy, recorder, service
+from ..arguments import Values
+from ..family import family_of
+from ..router import Route, Router, Site
+from . import transfers
+from .commands import Command
+from .stages import Stage
+
+_MOST_SEARCHED = 64  # chains, in one process
+_INHERITED_COST = 5.0  # seconds; enough to qualify for a first guess
+_LAUNCH = 5e-6  # seconds that each separate launch adds
+_DOUBT = 1.25  # separate launches were timed with their data in the cache
+_ZERO = bytes(4)
+_searched: set[str] = set()
+_routers: weakref.WeakValueDictionary[object, Router] = weakref.WeakValueDictionary()
+
+
+def _describe(
+    step: Step, commands: Sequence[Command], sizes: Sequence[int]
+) -> tuple[Program, list[int]]:
+    """The chain, and what the window calls its buffers."""
+    assert step.layout
+    like = next(c.stage.family.program for c in commands if isinstance(c.stage, Stage))
+    order = list(dict.fromkeys(buffer for command in commands for buffer in command.buffers))
+    units: dict[Unit, int] = {}
+    links = []
+    for command, task in zip(commands, step.tasks, strict=True):
+        if isinstance(stage := command.stage, Stage):
+            name, parts, facts = stage.family.name, stage.family.program.units, stage.facts
+            widths = {index: len(value) for index, value in stage.scalars.items()}
+        else:
+            options = tuple(each for each in like.units[0].options if each in like.code_options)
+            unit, facts = stage.launch(task.footprint, options)
+            name, parts, widths = transfers.NAME, (unit,), {}
+        numbers = tuple(units.setdefault(part, len(units)) for part in parts)
+        buffers = tuple((index, order.index(buffer)) for index, buffer in task.buffers.items())
+        passed = tuple(sorted(command.values.keys() - widths.keys() - task.buffers.keys()))
+        links.append(Link(numbers, name, facts, tuple(widths.items()), buffers, passed))
+    stored, scratch = (
+        tuple(sorted(map(order.index, each)))
+        for each in (step.stored, step.layout.scratch(step.stored))
+    )
+    chain = Chain(tuple(links), tuple(sizes[buffer] for buffer in order), stored, scratch)
+    return Program(tuple(units), like.link_options, chain), order
+
+
+class Group:
+    def __init__(self, step: Step, commands: Sequence[Command], sizes: Sequence[int]) -> None:
+        program, order = _describe(step, commands, sizes)
+        assert step.layout and program.chain
+        chain, like = program.chain, next(c.router for c in commands if c.router)
+        assert like.family
+        self.stages = [command.stage for command in commands if isinstance(command.stage, Stage)]
+        self._kept, self._passed = [order[buffer] for buffer in chain.kept], chain.passed
+        self._sizes = (*step.layout.sizes, None, False)
+        name = "_".join(["fused", *dict.fromkeys(link.name for link in chain.links)])[:60]
+        self.family = family = family_of(program, name, like.family.device)
+        if (router := _routers.get((family, like.context))) is None:
+            count = len(self._kept) + len(self._passed) + 1
+            kernel: Any = SimpleNamespace(context=like.context, num_args=count)
+            router = _routers[family, like.context] = Router(
+                family.tally, family, kernel, like.device
+            )
+            family.routers[id(router)] = router
+        if not family.account.cost:  # it could not cost anything before it was known
+            cost = sum(each.account.cost for each in {stage.family for stage in self.stages})
+            family.unsaved.cost = min(cost, _INHERITED_COST)
+        self._router = router
+        self._verdict: tuple[object, bool] = (None, False)
+        self.route: Route | None = None
+
+    @property
+    def has_lost(self) -> bool:
+        """Whether a search has shown that the separate launches are no slower."""
+        history = self.family.history
+        if self._verdict[0] is not history:
+            speedups = [entry.variant.speedup for entry in history.entries if entry.variant]
+            stock, apart = zip(*(stage.seconds for stage in self.stages), strict=True)
+            lost = bool(history.declined) or any(entry.reason for entry in history.entries)
+            if speedups:  # only ratios carry over from one search to another, whatever the load
+                fused = sum(stock) / max(speedups)
+                lost = all(apart) and fused > _DOUBT * sum(apart) + _LAUNCH * len(apart)
+            self._verdict = history, lost
+        return self._verdict[1] or bool(self.family.refused)
+
+    @property
+    def is_being_searched(self) -> bool:
+        return service.is_queued(self.family)
+
+    def run(
+        self,
+        queue: cl.CommandQueue,
+        commands: Sequence[Command],
+        handles: Sequence[int],
+        learn: bool,
+    ) -> cl.Event | None:
+        """None if the commands must run separately. With `learn`, it may be recorded first."""
+        given = [handles[buffer] for buffer in self._kept]
+        given += [commands[number].values[index] for number, index in self._passed]
+        values: Values = dict(enumerate([*given, _ZERO]))
+        route, site = self._site(values)
+        if site and site.searchable and learn and self._wants_recording(route):
+            _searched.add(self.family.key)
+            recorder.record(route, site, queue, values, None)
+            route.relax()
+            route, site = self._site(values)
+        if not (site and site.launcher and route.geometry) or self.has_lost:
+            return None
+        original: Any = None  # a fused NDRange has no tail
+        event: cl.Event = site.launcher.launch(queue, original, values, route.geometry, None)
+        for command in commands:
+            if command.router:
+                command.router.tally.count_fused(site.launcher.variant)
+        return event
+
+    def _site(self, values: Values) -> tuple[Route, Site | None]:
+        """Its buffers are always apart and small, so one site serves a route."""
+        route = self.route = self._router.route(self._sizes, values)
+        return route, route.site or (self._router.site(route, values) if route.geometry else None)
+
+    def _wants_recording(self, route: Route) -> bool:
+        if len(_searched) >= _MOST_SEARCHED and self.family.key not in _searched:
+            return False
+        if settings().mode == "background" and policy.allowance(self.family.account):
+            route.wanted = True
+        early = self.family.early_recordings < policy.FEW_VALUES
+        return route.wanted or early or settings().mode == "sync"
