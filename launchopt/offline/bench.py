@@ -182,6 +182,7 @@ def _findings(subject: Subject) -> Answer:
         space=subject.space if subject.contest else None,
         tail=subject.tail,
         steered=subject.steered,
+        tables=bool(subject.contest and subject.contest.specializer.tables),
         learned=replace(subject.learned, entry=subject.entry, banned=tuple(subject.banned)),
     )
 

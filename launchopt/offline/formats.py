@@ -1,4 +1,4 @@
-"""The documents that users store, as docs/formats.md describes them.
+"""The documents that users store, as docs/tuning.md describes them.
 
 They share no class with the rest of launchopt, so that changing that cannot change them. A field
 may be added if it has a default. Any other change needs a new version, and code to read the old.

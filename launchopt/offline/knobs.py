@@ -1,27 +1,23 @@
-"""The tuning space of plans, found by following the background search's own guesses and moves.
-
-So a field of `Plan` joins it as soon as `tuning/strategy.py` has a move for that field, and every
-plan in it is one that the search could reach.
-"""
+"""The tuning space: a plan's fields as knobs, with the values that the passes take for each."""
 
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, replace
-from functools import cache, cached_property, lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from ..history import Trial
 from ..passes.facts import Plan
-from ..tuning.strategy import Space, candidates
+from ..tuning.strategy import STEPS, UNROLL, Space, candidates, fits
 from .formats import Error
 
 Setting = dict[str, Any]  # a value for each knob
-_STARTS = 3  # some guesses are dead ends
+_GROUP = "group0", "group1", "group2"
+_SIZES = "lanes", "helpers", "copies0", "copies1", "copies2", *_GROUP
+_MOST_COPIES, _MOST_THREADS, _MOST_STAGED = 64, 1024, 256
 
 
 def flattened(fields: Mapping[str, Any]) -> Setting:
@@ -59,9 +55,50 @@ def describe(fields: Mapping[str, Any] | None) -> str:
     return " ".join(words) or "binding alone"
 
 
-def knob_names() -> set[str]:
-    dims = ("", "0", "1", "2")
-    return {name + dim for name in asdict(Plan()) for dim in dims}
+def _powers(most: int) -> list[int]:
+    return [1 << k for k in range(max(most, 1).bit_length())]
+
+
+def _offered(space: Space) -> dict[str, list[int]]:
+    """A tail is no choice, and a variant with tables may not be stored, so neither is a knob."""
+    traits, values = space.traits, {"interior": [0, 1]}
+    if traits is None or traits.loops:
+        values |= {"unroll": list(UNROLL), "steps": list(STEPS)}
+    if traits is None:
+        return values
+    values["lanes"] = [1, 2, 4] if space.gpu else [1, 4, 8, 16]
+    values["lane_dim"] = [dim for dim in range(3) if space.extent[dim] > 1]
+    for dim, extent in enumerate(space.extent):
+        most = 2 * extent - 1
+        values[f"copies{dim}"] = _powers(min(most, _MOST_COPIES))
+        if not space.cooperative:
+            values[f"group{dim}"] = _powers(min(most, _MOST_THREADS) if space.gpu else most)
+    if traits.counts and not space.cooperative:
+        values["counters"] = [0, 1]
+    if traits.feeds and space.gpu and not space.cooperative:
+        values |= {"stage": [0, *_powers(min(traits.trips, _MOST_STAGED))], "helpers": _powers(16)}
+    return values
+
+
+def _plan(setting: Setting) -> Plan:
+    """Knobs that do not go with the others are left out."""
+    staged = bool(setting["stage"])
+    group: Any = tuple(setting.get(name) or 1 for name in _GROUP)
+    return Plan(
+        setting["lanes"],
+        setting["lane_dim"],
+        (setting["copies0"], setting["copies1"], setting["copies2"]),
+        group if any(map(setting.get, _GROUP)) else None,
+        setting["unroll"],
+        setting["steps"],
+        interior=staged or bool(setting["interior"]),
+        stage=setting["stage"],
+        helpers=setting["helpers"] if staged else 1,
+        counters=not staged and bool(setting["counters"]),
+    )
+
+
+KNOBS = sorted({*setting_of(Plan()), *_GROUP} - {"tail", "tables"})
 
 
 class Knobs:
@@ -70,75 +107,62 @@ class Knobs:
     def __init__(self, space: Space, only: Mapping[str, Collection[Any]]) -> None:
         self.space, self.only = space, only
         self.guesses = list(candidates(space, ()))
-        self._neighbours = lru_cache(maxsize=4096)(self._moves)
-
-    def _moves(self, plan: Plan) -> list[Plan]:
-        return list(candidates(self.space, [Trial(plan, speedup=2.0)]))
-
-    @cached_property
-    def _reachable(self) -> dict[str, list[Any]]:
-        """Only a plan that shows a new value is followed, since there are far too many plans."""
-        found: dict[str, set[Any]] = defaultdict(set)
-        pending, followed = list(self.guesses), []
-        while pending:
-            setting = setting_of(plan := pending.pop(0))
-            if any(value not in found[name] for name, value in setting.items()):
-                for name, value in setting.items():
-                    found[name].add(value)
-                followed.append(setting)
-                pending += self._neighbours(plan)
-        for name in found:
-            found[name] |= {0 for setting in followed if name not in setting}
-        return {name: sorted(values, key=lambda v: (v != 0, v)) for name, values in found.items()}
-
-    @cached_property
-    def values(self) -> dict[str, list[Any]]:
-        """Each knob's values, in order."""
-        values = dict(self._reachable)
-        for name, wanted in self.only.items():
-            offered = values.get(name, [0])
-            values[name] = [each for each in offered if each in wanted]
-            if not values[name]:
-                raise Error(f"--only {name}: for this kernel its values are {offered}")
-        return values
+        self.values: dict[str, list[int]] = {}  # each knob's, in order
+        offered, guessed = _offered(space), list(map(setting_of, self.guesses))
+        for name in KNOBS:
+            values = {*offered.get(name, ()), *(each[name] for each in guessed if name in each)}
+            every = sorted(values or {0})
+            self.values[name] = [each for each in every if each in only.get(name, every)]
+            if not self.values[name]:
+                raise Error(f"--only {name}: for this kernel its values are {every}")
 
     def allows(self, plan: Plan) -> bool:
         return all(setting_of(plan).get(name, 0) in each for name, each in self.only.items())
 
-    def _distance(self, plan: Plan, wanted: Setting) -> float:
-        total, setting = 0.0, setting_of(plan)
-        for name, values in self._reachable.items():
-            pair = setting.get(name, 0), wanted.get(name, 0)
-            steps = (
-                abs(values.index(pair[0]) - values.index(pair[1]))
-                if set(pair) <= set(values)
-                else pair[0] != pair[1]
-            )
-            total += steps * (4 if name in self.only else 1)
-        return total
+    def _fits(self, plan: Plan) -> bool:
+        free = plan.regroups and plan not in self.guesses
+        return self.allows(plan) and (not free or fits(self.space, plan))
+
+    def _step(self, setting: Setting, name: str, by: int) -> Iterator[Setting]:
+        values = self.values[name]
+        if 0 <= (index := values.index(setting[name]) + by) < len(values):
+            yield setting | {name: values[index]}
+
+    def _snapped(self, wanted: Setting) -> Setting:
+        return {
+            name: min((abs(value - wanted.get(name, 0)), value) for value in values)[1]
+            for name, values in self.values.items()
+        }
 
     def nearest(self, wanted: Setting) -> Plan | None:
-        """Not every combination of values is a plan, so this moves towards it as far as it can."""
-        wanted = wanted | {
-            name: self.values[name][-1]
-            for name in self.only
-            if wanted.get(name, 0) not in self.values[name]
-        }
-        distance = cache(partial(self._distance, wanted=wanted))
-        ends = []
-        for plan in sorted(self.guesses, key=distance)[:_STARTS]:
-            while distance(closer := min(self._neighbours(plan), key=distance)) < distance(plan):
-                plan = closer
-            if not distance(plan):
-                return plan
-            ends.append(plan)
-        return min(filter(self.allows, ends), key=distance, default=None)
+        """Not every combination of values is a plan, so the largest sizes shrink until it is."""
+        setting = self._snapped(wanted)
+        while not self._fits(_plan(setting)):
+            names = sorted(_SIZES, key=lambda name: -setting[name])
+            if not (smaller := [each for name in names for each in self._step(setting, name, -1)]):
+                return None
+            setting = next((each for each in smaller if self._fits(_plan(each))), smaller[0])
+        return _plan(setting)
 
     def within(self, plan: Plan) -> Plan | None:
-        return plan if self.allows(plan) else self.nearest(setting_of(replace(plan, tail=0)))
+        """`plan` if it lies in this space, or else the nearest that does."""
+        plan = replace(plan, tail=0, tables=False)
+        if (
+            not plan.regroups
+            and self.allows(plan)
+            and plan.unroll in UNROLL
+            and plan.steps in STEPS
+        ):
+            return plan
+        return self.nearest(setting_of(plan))
+
+    def around(self, plan: Plan) -> Iterator[Plan]:
+        """One step of each knob, in each direction."""
+        setting = self._snapped(setting_of(plan))
+        for name, by in itertools.product(KNOBS, (1, -1)):
+            yield from filter(self._fits, map(_plan, self._step(setting, name, by)))
 
     def __iter__(self) -> Iterator[Plan]:
-        yield from filter(self.allows, self.guesses)
-        for values in itertools.product(*self.values.values()):
-            if plan := self.nearest(dict(zip(self.values, values, strict=True))):
-                yield plan
+        yield from filter(self.allows, [*self.guesses, Plan()])
+        rows = itertools.product(*self.values.values())
+        yield from filter(self._fits, (_plan(dict(zip(KNOBS, row, strict=True))) for row in rows))

@@ -1,4 +1,4 @@
-"""Which trial comes next: the background search's own steps, and Optuna's where those end."""
+"""Which trial comes next: steps from the best plan so far, and Optuna's choices where those end."""
 
 from __future__ import annotations
 
@@ -121,18 +121,11 @@ class Proposals:
         plan = first_untried(filter(None, plans), trials, self.banned[config], self._tails[config])
         return Proposal(config, plan) if plan else None
 
-    def _nearest(self, config: Config, settings: Iterable[dict[str, Any]]) -> Proposal | None:
-        def plans() -> Iterator[Plan | None]:
-            knobs = self.knobs[config]
-            assert knobs
-            yield from map(knobs.nearest, settings)
-
-        return self._first(config, plans())
-
     def _next_seed(self) -> Proposal | None:
         while self.seeds:
             config, plan = self.seeds[0]
-            found = self._nearest(config, [setting_of(plan or Plan())])
+            knobs = self.knobs.get(config)
+            found = self._first(config, [knobs.within(plan) if knobs and plan else None])
             if config in self.knobs or not found:
                 del self.seeds[0]
             if found:
@@ -158,6 +151,8 @@ class Proposals:
             # Limits bend the guesses, but only filter the steps.
             yield from map(knobs.within, knobs.guesses)
             yield from filter(knobs.allows, candidates(knobs.space, allowed))
+            if summit.plan:
+                yield from knobs.around(summit.plan)
 
         found = self._first(config, plans())
         if found is None and summit.plan:
@@ -173,7 +168,8 @@ class Proposals:
                 point = {name: self._random.choice(v) for name, v in self._sampler.axes.items()}
             config = self._config(point, attempt)
             config = None if config == self.configurations.as_recorded else config
-            if found := self._nearest(config, [point]):
+            knobs = self.knobs.get(config)
+            if found := self._first(config, [knobs.nearest(point) if knobs else None]):
                 return found
         return None
 

@@ -56,5 +56,6 @@ class Answer:
     space: Space | None = None  # None if it cannot be specialized
     tail: int = 0
     steered: bool = False  # data decides one of its addresses or loop bounds
+    tables: bool = False  # it has small tables, which only an application may bind
     learned: Progress | None = None  # for the cache
     host: str = ""

@@ -13,7 +13,7 @@ from . import formats
 from .arrays import Bytes
 from .folder import MOST_PIXEL_BYTES, require_memory
 from .keeping import keep
-from .knobs import Knobs, flattened
+from .knobs import Knobs, plan_from
 from .outline import Declaration, Outline, device_from
 from .questions import Answer, Candidate, Question, candidate
 from .replaying import COPIES
@@ -68,8 +68,8 @@ class Rebuilder(ExitStack):
             return replace(result, reason=analysis.problem)
         if learned.entry.variant:
             return replace(result, outcome="rebuilt", speedup=learned.entry.variant.speedup)
-        plan = Knobs(analysis.space, {}).nearest(flattened(variant.plan))
-        assert plan
+        knobs, stored = Knobs(analysis.space, {}), plan_from(variant.plan)
+        plan = (stored and knobs.within(stored)) or knobs.guesses[0]
         plan = replace(plan, tail=analysis.tail * bool(variant.plan.get("tail")))
         answer = Answer("failed", _NEEDS_DATA)
         if not analysis.steered and all(a.kind != "image" for a in outline.recording.arguments):

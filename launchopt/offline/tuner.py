@@ -22,7 +22,7 @@ from .edits import Edit, Unfit
 from .folder import Folder, Launch, Pathlike, listed, require_memory
 from .formats import Error, Trial, Value, sha256
 from .keeping import keep, require_cache
-from .knobs import knob_names, plan_from
+from .knobs import KNOBS, plan_from
 from .outline import device_document
 from .proposals import Proposal, Proposals
 from .questions import Answer, Candidate, Question, candidate
@@ -65,8 +65,8 @@ def tune(
     The budget includes the trials of earlier runs. `watch` gets the results after each trial, and
     once more at the end, even if KeyboardInterrupt is then raised.
     """
-    if unknown := sorted((only or {}).keys() - knob_names()):
-        raise Error(f"--only {unknown[0]}: a plan has no such knob")
+    if unknown := sorted((only or {}).keys() - set(KNOBS)):
+        raise Error(f"--only {unknown[0]}: no such knob; they are {', '.join(KNOBS)}")
     configurations = Configurations(launch.outline, edit, defines or {}, listed(constraints))
     proposals = Proposals(configurations, only or {}, exhaustive, seed)
     if trials is seconds is None and not exhaustive:
@@ -255,11 +255,12 @@ class _Tuner:
         question = replace(self._question(best), action="adopt")
         answer, blobs = self.place.ask(question, self.data)
         if not (blobs and answer.learned and (entry := answer.learned.entry) and entry.variant):
+            self.tuning.reason = self.tuning.reason or answer.problem
             return
         proposals, variant = self.proposals, entry.variant
         trials = sorted(proposals.trials(best.config), key=lambda trial: -trial.speedup)
-        # A background search goes on from here, unless its steps have all been taken.
-        finished = entry.finished or proposals.has_climbed(best.config)
+        # A background search goes on from here, if it has steps left or tables to bind.
+        finished = entry.finished or (proposals.has_climbed(best.config) and not answer.tables)
         entry = replace(
             entry, trials=tuple(trials[:_TRIALS_CACHED]), finished=finished, contended=False
         )

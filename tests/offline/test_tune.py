@@ -1,6 +1,8 @@
 import csv
 import signal
 import sys
+from dataclasses import fields
+from types import SimpleNamespace
 
 import pytest
 from programs.kit import until
@@ -9,7 +11,8 @@ from programs.user import PROGRAMS
 from launchopt import offline
 from launchopt.compiler.summary import Traits
 from launchopt.offline.knobs import Knobs, setting_of
-from launchopt.tuning.strategy import Space
+from launchopt.passes.facts import Plan
+from launchopt.tuning.strategy import Space, fits
 
 MAIN = "import sys; from launchopt.cli.main import main; sys.exit(main())"
 
@@ -120,13 +123,32 @@ def test_mistakes_in_the_space(recording, device):
             offline.tune(stir, device, trials=2, **keywords)
 
 
+def space(gpu, **more):
+    traits = Traits(40, 4000.0, True, (0.0, 9.0), (9.0, 9.0), False, **more)
+    return Space((2048, 2048, 1), gpu, 16, False, traits)
+
+
 @pytest.mark.parametrize("gpu", [False, True])
-def test_the_space_is_what_the_strategy_can_reach(gpu):
-    traits = Traits(40, 4000.0, True, (0.0, 9.0), (9.0, 9.0), False)
-    knobs = Knobs(Space((2048, 2048, 1), gpu, 16, False, traits), {})
-    varied = {name for name, values in knobs.values.items() if len(values) > 1}
-    assert varied >= {"lanes", "lane_dim", "copies0", "copies1", "group0", "unroll", "steps"}
+def test_a_plan_is_kept_and_an_unfit_one_shrinks(gpu):
+    knobs = Knobs(space(gpu), {})
+    assert all(knobs.within(plan) == plan for plan in [*knobs.guesses, Plan(unroll=600)])
     wanted = setting_of(knobs.guesses[0]) | {"copies0": 2, "copies1": 2, "unroll": 0, "steps": 16}
     assert setting_of(knobs.nearest(wanted)) == wanted
     largest = knobs.nearest({name: values[-1] for name, values in knobs.values.items()})
-    assert largest.copies[0] * largest.copies[1] <= 128
+    assert fits(knobs.space, largest) and largest.copies[0] * largest.copies[1] <= 128
+
+
+def test_every_field_of_a_plan_is_searched_but_its_tables():
+    """Whether or not the usual search would guess it: this loop is too short for that."""
+    knobs = Knobs(space(True, feeds=(SimpleNamespace(dims=(0,)),), trips=8, counts=True), {})
+    assert not any(plan.stage for plan in knobs.guesses)
+    near = [each for plan in knobs.guesses for each in knobs.around(plan)]
+    near += [each for plan in near for each in knobs.around(plan)]
+    varied = {f.name for f in fields(Plan) if len({getattr(plan, f.name) for plan in near}) > 1}
+    assert {f.name for f in fields(Plan)} - varied == {"tail", "tables"}
+    assert not any(p.stage and (p.counters or not p.interior) for p in near)
+
+
+def test_a_kernel_that_may_not_be_regrouped_still_has_its_loops_searched():
+    plans = set(Knobs(Space((64, 1, 1), False, 2, False, None), {}))
+    assert len(plans) == 4 * 4 * 2 and not any(plan.regroups for plan in plans)
