@@ -128,6 +128,7 @@ class _Tuner:
         self._resume()
         if (entry := answer.learned and answer.learned.entry) and entry.variant:
             proposals.seeds.insert(0, Proposal(None, entry.variant.plan))
+        self._clock = time.monotonic()  # as in the usual search, probing the driver is not counted
         self._note(stock, None, answer)
 
     def _resume(self) -> None:
