@@ -22,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
-from benchmark import ROUNDS, Launch, seconds
+from benchmark import Launch, seconds
 from kernels import baseline
 from kernels.case import Case
 
@@ -32,7 +32,7 @@ from launchopt.devices import ensure_driver
 from launchopt.settings import settings
 
 COMMAND = sys.executable, "-c", "import sys, launchopt.cli.main as m; sys.exit(m.main())"
-TRIALS = 50
+TRIALS, ROUNDS = 50, 15
 # All plans would take days, so the exhaustive search gets the knobs that matter most.
 SPACE = dict(lane_dim=[0], copies0=[1, 2, 4], copies1=[1, 2, 4, 8], unroll=[600], interior=[1])
 CPU_SPACE = SPACE | dict(lanes=[8, 16], steps=[1, 4, 16], group0=[1, 4], group1=[1])
@@ -110,7 +110,8 @@ def race(queue: cl.CommandQueue, name: str, forms: Forms) -> dict[str, float]:
         if local_size is None:
             assert results[form] == results["stock"], f"{name}: {form} gave other bits"
             firsts[f"served {form}"] = launchopt.report()["kernels"][-1]["specialized_launches"]
-    rounds = [{form: seconds(each) for form, each in launches.items()} for _ in range(3 * ROUNDS)]
+    orders = np.random.default_rng(0).permuted([list(launches)] * ROUNDS, axis=1)
+    rounds = [{form: seconds(launches[form]) for form in order} for order in orders]
     return firsts | {form: statistics.median(each[form] for each in rounds) for form in launches}
 
 
