@@ -16,7 +16,7 @@ from filelock import FileLock
 from .. import storage
 from ..cache.store import Store
 from ..codec import decode, encode
-from ..devices import DeviceId
+from ..devices import DeviceId, identify
 from ..history import Entry, History
 from ..recording import Recording
 from ..settings import settings
@@ -33,6 +33,7 @@ from .outline import (
     unaligned,
 )
 from .rebuilding import Imported, Rebuilder
+from .station import local_devices
 
 _INDEX = "export.json"
 
@@ -136,10 +137,8 @@ def import_cache(
             archive.enter_context(FileLock(settings().cache_dir / "import.lock", mode=0o600))
         if export.release == storage.environment() and not rebuild:
             _copy(archive, export)
-            found: Iterator[Imported] = (
-                Imported(each.call.kernel, each.device.name, "copied", each.speedup)
-                for each in export.variants
-            )
+            here = [device_document(identify(device)) for device in local_devices()]
+            found: Iterator[Imported] = (_copied(each, here) for each in export.variants)
         else:
             rebuilder = archive.enter_context(Rebuilder())
             found = map(rebuilder.rebuild, export.variants, outlines)
@@ -147,6 +146,16 @@ def import_cache(
             results.append(result)
             watch(result, len(outlines))
     return results
+
+
+def _copied(variant: formats.Variant, here: list[formats.Device]) -> Imported:
+    """The cache may be meant for other machines, so what is of no use here is no error."""
+    reason = None
+    if variant.device not in here:
+        reason = "unused here, where the device, its cores or its driver differ; try --rebuild"
+    elif variant.relaxed != settings().relaxed:
+        reason = "unused with this value of LAUNCHOPT_FP"
+    return Imported(variant.call.kernel, variant.device.name, "copied", variant.speedup, reason)
 
 
 def _copy(archive: _Archive, export: formats.Export) -> None:

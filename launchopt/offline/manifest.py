@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from . import formats
-from .formats import Error, Name, Value
+from .formats import Error, Value
 
 VERSION = 1
 MOST_SHAPES = 10_000
@@ -30,7 +30,7 @@ class Memory(Struct, forbid_unknown_fields=True):
 
 class Kernel(Struct, forbid_unknown_fields=True):
     source: str
-    name: Name
+    name: str
     global_size: Sizes
     local_size: Sizes | None = None
     offset: Sizes | None = None

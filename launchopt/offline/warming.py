@@ -74,7 +74,7 @@ def _tasks(
             empty = Outline(Recording(program, kernel.name, Geometry((1,), None, (0,)), ()), ())
             answer = station.ask(Question("describe", Candidate(empty)), ())[0]
             if answer.problem:
-                key = "name" if kernel.name in answer.problem.split() else "source"
+                key = "name" if "no kernel named" in answer.problem else "source"
                 raise Error(f"{where}.{key}: {answer.problem}")
         synthesis = Synthesis(kernel, answer.declarations, shape, folder, where)
         yield shape, synthesis.outline(program), synthesis.makers

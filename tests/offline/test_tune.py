@@ -26,6 +26,7 @@ def specialized(user, *options):
     return {kernel["name"]: kernel["specialized_launches"] for kernel in kernels}["stir"]
 
 
+@pytest.mark.usefixtures("probed")
 def test_the_winner_serves_the_application_and_the_macros_are_printed(user, recording):
     macros = "-D", "WIDE=2,3,4", "-D", "SKEW=0,1", "--constraint", "rounds % WIDE == 0"
     files = "--csv", "out.csv", "--json", "out.json", "--results", "kept"
@@ -43,6 +44,7 @@ def test_the_winner_serves_the_application_and_the_macros_are_printed(user, reco
     assert rows[1]["plan.lanes"] and "D.WIDE" in rows[0]
 
 
+@pytest.mark.usefixtures("probed")
 def test_macros_that_win_are_cached_for_when_they_are_adopted(user):
     # Without it the application does all of its work eight times.
     code = """
@@ -58,6 +60,7 @@ def test_macros_that_win_are_cached_for_when_they_are_adopted(user):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.usefixtures("probed")
 def test_it_resumes_after_a_kill_and_keeps_its_work_at_ctrl_c(user, recording):
     kept = user.folder / "kept"
     command = "tune", recording, "-kstir", "--results", kept

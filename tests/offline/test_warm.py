@@ -27,6 +27,7 @@ def write(folder, text=LIST):
     return folder / "list.toml"
 
 
+@pytest.mark.usefixtures("probed")
 def test_a_list_warms_the_application(user):
     outcome = user.command("warm", write(user.folder), MODE="cached")
     assert outcome.err == "" and "n=16384 rounds=256" in outcome.out
@@ -38,6 +39,7 @@ def test_a_list_warms_the_application(user):
     assert user.run(code, MODE="cached").kernel["variants"] == 2
 
 
+@pytest.mark.usefixtures("probed")
 def test_what_varies_is_not_bound_and_a_wrong_length_is_not_held_against_the_kernel(user):
     text = LIST.replace(", { n = 16384, rounds = 256 }]", "]\nvarying = ['rounds']")
     short = write(user.folder, text.replace('out = "n"', 'out = "n - 8"'))
