@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -44,6 +44,18 @@ class Interior:
     @property
     def conditions(self) -> list[Condition]:
         return list(self._tightest.items())
+
+    def last_boxes(self, sizes: Sequence[int | None]) -> dict[int, int]:
+        """Where the last box inside could start, in the dimensions where no box does start."""
+        found = {}
+        for dim, size in enumerate(sizes):
+            name, box = f"item{dim}", self._box[f"item{dim}"]
+            ends = [] if size is None else [size - box]
+            for ((other, factor), *rest), constant in (c for c in self.conditions if c[0]):
+                ends += [constant // -factor] if other == name and factor < 0 and not rest else []
+            if (last := min(ends, default=0)) > 0 and last % box:
+                found[dim] = last
+        return found
 
     def fold(self, function: Function) -> bool:
         self._integers = Integers(Cfg(function))

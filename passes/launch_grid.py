@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from math import prod
 
 from .errors import Declined
@@ -147,12 +147,27 @@ class _Kernel:
                 self.inputs[f"item{dim}"] = b.binary("add", item, starts[dim])
                 corner[f"item{dim}"] = b.binary("add", lowest, starts[dim])
                 self.inputs[f"group{dim}"] = corner[f"group{dim}"] = group
+            self.moved = self._move_back(layout.last if layout else {}, corner)
             self._choose(choices, corner)
         b.emit("ret", VOID)
         sort_blocks(self.function)
         if layout:
             expand_loading(self.function, layout, self.plan, self.thread, corner)
         return self.function
+
+    def _move_back(self, last: Mapping[int, int], corner: dict[str, Value]) -> dict[str, Value]:
+        """Moves `corner` if its box crosses the interior's end. Returns the ids that go with it."""
+        b, ids = self.b, {}
+        for dim, start in last.items():
+            name, box = f"item{dim}", self.grid.box(self.plan)[dim]
+            ids[f"first{dim}"] = first = corner[name]
+            back = b.select(
+                b.compare("eq", first, start + -start % box),
+                const(I32, -start % box),
+                const(I32, 0),
+            )
+            corner[name], ids[name] = (b.binary("sub", v, back) for v in (first, self.inputs[name]))
+        return ids
 
     def _choose(self, choices: Sequence[Bodies], corner: Mapping[str, Value]) -> None:
         first, *others = choices
@@ -176,11 +191,22 @@ class _Kernel:
             for name, factor in terms:
                 total = b.binary("add", total, b.binary("mul", b.resize(corner[name], I64), factor))
             inside = b.binary("and", inside, b.compare("sge", total, 0))
-        fast = partial(self._run, bodies.interior, plan)
-        border = partial(self._border, bodies.general, ragged)
+        last = bodies.layout.last if bodies.layout else {}
+        fast = partial(self._run, bodies.interior, plan, self.moved, last.get(plan.lane_dim, 0))
+        general = _guarded(bodies.general, "sge", "edge", list(last), "or")
+        border = partial(self._border, general, ragged)
         if grid.helpers > 1:
             border = partial(b.either, b.compare("ne", self.inputs["working"], 0), border)
-        b.either(inside, fast, border)
+        if not last:
+            b.either(inside, fast, border)
+            return
+        b.either(inside, fast)
+        left = b.binary("xor", inside, TRUE)  # a box that moved back has left its end undone
+        for dim, start in last.items():
+            end = const(I32, start + grid.box(plan)[dim])
+            self.inputs[f"edge{dim}"] = b.select(inside, end, const(I32, 0))
+            left = b.binary("or", left, b.compare("sgt", self.moved[f"first{dim}"], start))
+        b.either(left, border)
 
     def _border(self, body: Function, ragged: list[int]) -> None:
         """On a CPU the border takes one vector at a time, which keeps its code small."""
@@ -199,17 +225,17 @@ class _Kernel:
         for dim in ragged:
             within = b.compare("slt", self.inputs[f"item{dim}"], self.inputs[f"size{dim}"])
             begun = b.binary("and", begun, within)
-        if cut := [dim for dim in self._ragged(plan.tile) if plan.tile[dim] > 1]:
-            body = _guarded(body, cut)
-        b.either(begun, partial(self._run, body, plan))
+        cut = [dim for dim in self._ragged(plan.tile) if plan.tile[dim] > 1]
+        b.either(begun, partial(self._run, _guarded(body, "slt", "size", cut, "and"), plan, {}))
 
-    def _run(self, body: Function, plan: Plan) -> None:
+    def _run(self, body: Function, plan: Plan, moved: Mapping[str, Value], skew: int = 0) -> None:
+        inputs = {**self.inputs, **moved}
         if self.plan.regroups:
             body = body.clone()
-            shapes = spread_private_arrays(body, plan)
-            merge(self.b, shapes, {p: self.inputs[p.name] for p in body.params}, self.target)
+            shapes = spread_private_arrays(body, plan, skew)
+            merge(self.b, shapes, {p: inputs[p.name] for p in body.params}, self.target)
             return
-        copies = clone_blocks(body.blocks, {p: self.inputs[p.name] for p in body.params})
+        copies = clone_blocks(body.blocks, {p: inputs[p.name] for p in body.params})
         self.b.jump(copies[body.blocks[0]])
         self.b.enter(self.b.new_block())
         for block in copies.values():
@@ -220,15 +246,16 @@ class _Kernel:
         self.function.blocks += copies.values()
 
 
-def _guarded(body: Function, dims: list[int]) -> Function:
-    """`body`, for the work-items that the NDRange really has."""
+def _guarded(body: Function, predicate: str, bound: str, dims: list[int], join: str) -> Function:
+    """`body`, for the work-items whose ids compare so with the parameters named after `bound`."""
+    if not dims:
+        return body
     body = body.clone()
+    known = {param.name for param in body.params}
+    body.params += [Param(I32, f"{bound}{dim}") for dim in dims if f"{bound}{dim}" not in known]
     first, b, done = body.blocks[0], Builder(body), Block([Inst(VOID, "ret", [])])
-    within: Value = TRUE
-    for dim in dims:
-        test = b.compare("slt", body.param(f"item{dim}"), body.param(f"size{dim}"))
-        within = b.binary("and", within, test)
-    b.branch(within, first, done)
+    tests = (b.compare(predicate, body.param(f"item{d}"), body.param(f"{bound}{d}")) for d in dims)
+    b.branch(reduce(partial(b.binary, join), tests), first, done)
     for block in body.blocks:
         if block.end.op == "ret":
             block.insts[-1] = Inst(VOID, "br", [], blocks=[done])

@@ -5,9 +5,15 @@ the loop, as in the interior, so a tile holds only elements that the original re
 
 The body gains parameters: `tiles`, the local array; `slot*`, a work-item's place in a tile; and
 `working`, which is 0 in the threads that only help to load. `tiles.expand_loading` does the rest.
+
+A box of work-items that crosses the end of the interior is moved back into it, so that it is staged
+too. Its work-items below `first*` belong to the box before, and write nothing.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from .analysis.cfg import Cfg
 from .analysis.feeds import FedLoop, fed_loops
@@ -25,19 +31,53 @@ from .ir.types import I32, LOCAL, PRIVATE, VOID, pointer
 from .tiles import Layout, lay_out
 
 
-def stage(function: Function, plan: Plan, room: int) -> Layout:
-    """The function must be flattened. `room` is the bytes of local memory that it may use."""
+def stage(function: Function, plan: Plan, room: int, last: Mapping[int, int]) -> Layout:
+    """The function must be flattened. `room` is the bytes of local memory that it may use.
+
+    `last` has the dimensions in which a box can be moved back, with the id that it then starts at.
+    """
     cfg = Cfg(function)
     spine = set(Level(cfg, cfg.top).spine()) if cfg.reducible else set()
     usable = (each for each in fed_loops(function, Integers(cfg)) if each.loop.header in spine)
     fed = next((each for each in usable if each.trips >= plan.stage), None)
     if fed is None:
         raise Declined("it has no loop whose data can be staged")
-    if plan.helpers > 1 and steering(function) & written(function):
+    repeatable = not steering(function) & written(function)
+    if plan.helpers > 1 and not repeatable:
         raise Declined("its helpers would act on data that is changing")
-    layout = lay_out(fed.feeds.values(), plan, room)
+    layout = replace(lay_out(fed.feeds.values(), plan, room), last=last if repeatable else {})
     _Staging(function, cfg, fed, plan, layout).run()
+    firsts = {dim: Param(I32, f"first{dim}") for dim in layout.last}
+    function.params += firsts.values()
+
+    def own(b: Builder) -> Value:
+        result: Value = TRUE
+        for dim, first in firsts.items():
+            result = b.binary("and", result, b.compare("sge", function.param(f"item{dim}"), first))
+        return result
+
+    _guard_writes(function, function.insts(), own)
     return layout
+
+
+def _guard_writes(
+    function: Function, insts: Iterable[Inst], condition: Callable[[Builder], Value]
+) -> None:
+    writes = {
+        access.inst
+        for inst in insts
+        for access in accesses(inst)
+        if access.writes
+        and any(r.type.space != PRIVATE or r.type.kind == "opaque" for r in roots(access.address))
+    }
+
+    def visit(b: Builder, inst: Inst) -> Value | None:
+        if inst not in writes:
+            return None
+        b.either(condition(b), lambda: b.append(inst))
+        return inst
+
+    rewrite(function, visit)
 
 
 class _Staging:
@@ -92,7 +132,8 @@ class _Staging:
             phi.args[at], phi.blocks[at] = value, onward
         b.jump(target)
         sort_blocks(self.function)
-        self._guard_earlier_writes()
+        # Up to the loop, helpers repeat another thread's work.
+        _guard_writes(self.function, self.earlier, self._working)
 
     def _turns(self, b: Builder, carried: list[Inst], buffer: Value) -> list[Value]:
         """One chunk of the loop. Returns what its header's phis, then its exit's, would get."""
@@ -131,23 +172,3 @@ class _Staging:
                     place = b.offset(place, self.slots[tile.dim], tile.item_stride)
                 inst.args, inst.align = [b.offset(place, turn, tile.turn_stride)], inst.type.size
             block.insts.append(inst)
-
-    def _guard_earlier_writes(self) -> None:
-        """Up to the loop, helpers repeat another thread's work."""
-        writes = {
-            access.inst
-            for inst in self.earlier
-            for access in accesses(inst)
-            if access.writes
-            and any(
-                r.type.space != PRIVATE or r.type.kind == "opaque" for r in roots(access.address)
-            )
-        }
-
-        def visit(b: Builder, inst: Inst) -> Value | None:
-            if inst not in writes:
-                return None
-            b.either(self._working(b), lambda: b.append(inst))
-            return inst
-
-        rewrite(self.function, visit)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import gcd, prod
 
 from .analysis.feeds import Feed
@@ -37,6 +37,7 @@ class Layout:
     tiles: Mapping[Feed, Tile]
     size: int
     buffers: int  # with two, the next tiles are written while others still read the last
+    last: Mapping[int, int] = field(default_factory=dict)  # as `staging.stage` takes it
 
 
 def lay_out(feeds: Iterable[Feed], plan: Plan, room: int) -> Layout:
@@ -68,7 +69,7 @@ def expand_loading(
     function: Function, layout: Layout, plan: Plan, thread: Value, corner: Mapping[str, Value]
 ) -> None:
     """Replace the calls that staging left. `corner` has the parameters of the box's first item."""
-    loaders = [_Loader(tile, plan, thread, corner) for tile in layout.tiles.values()]
+    loaders = [_Loader(tile, layout, plan, thread, corner) for tile in layout.tiles.values()]
 
     def visit(b: Builder, inst: Inst) -> Value | None:
         if inst.callee == FETCH:
@@ -94,14 +95,17 @@ def expand_loading(
 class _Loader:
     """Neighbouring threads take neighbouring pieces of a tile, as it lies in global memory."""
 
-    def __init__(self, tile: Tile, plan: Plan, thread: Value, corner: Mapping[str, Value]) -> None:
+    def __init__(
+        self, tile: Tile, layout: Layout, plan: Plan, thread: Value, corner: Mapping[str, Value]
+    ) -> None:
         self.tile, self.plan, self.thread, self.corner = tile, plan, thread, corner
         feed, size = tile.feed, tile.feed.type.size
         self.stride = 0 if tile.dim is None else feed.stride(tile.dim)
         self.along_turns = not self.stride or abs(feed.step) < abs(self.stride)
         near, far = (feed.step, self.stride) if self.along_turns else (self.stride, feed.step)
         length = plan.stage if self.along_turns else tile.items
-        starts = (f * (tile.items if name.startswith("item") else 1) for name, f in feed.terms)
+        apart = gcd(tile.items, layout.last.get(tile.dim or 0, 0))
+        starts = (f * (apart if name.startswith("item") else 1) for name, f in feed.terms)
         base = getattr(corner[feed.base], "align", 1)
         aligned = gcd(_ACCESS, base, feed.constant, far, length * size, *starts)
         if not self.along_turns and tile.dim == plan.lane_dim and plan.lanes > 1:

@@ -181,7 +181,8 @@ class Specializer:
         inner, layout = self._fold(interior, function.clone()), None
         if plan.stage:
             inner = self._flat(inner, unpin=False)
-            layout = stage(inner, plan, self.target.local_memory)
+            last = interior.last_boxes(self.facts.global_size)
+            layout = stage(inner, plan, self.target.local_memory, last)
             inner = self._stage("staged", inner, llvm.SIMPLIFY)
         inner = self._fold(interior, self._unrolled(inner, plan.unroll, plan.steps))
         # A GPU waits for its slowest group. On a CPU the border only has to build quickly.

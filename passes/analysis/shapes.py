@@ -26,9 +26,12 @@ _MODULUS = 1 << 12  # alignment is not tracked beyond this
 
 
 class Shapes:
-    """The function must have simple loops in LCSSA form, no switch and one return."""
+    """The function must have simple loops in LCSSA form, no switch and one return.
 
-    def __init__(self, function: Function, plan: Plan) -> None:
+    The first lane's id is a multiple of the number of lanes, or else `skew` more than one.
+    """
+
+    def __init__(self, function: Function, plan: Plan, skew: int = 0) -> None:
         self.cfg = cfg = Cfg(function)
         if not cfg.reducible:
             raise Declined("it jumps into a loop")
@@ -37,7 +40,7 @@ class Shapes:
         self.counts = (*plan.copies, plan.lanes)
         self._shapes: dict[Value, Shape] = {}
         self._residues: dict[Value, tuple[int, int]] = {
-            function.param(f"item{plan.lane_dim}"): (plan.lanes, 0)
+            function.param(f"item{plan.lane_dim}"): (gcd(plan.lanes, skew), 0)
         }
         for param in function.params:
             steps = [0] * 4

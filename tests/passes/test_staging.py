@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from forcing import Launch, driver, floats, integers
+from forcing import Launch, driver, floats, integers, same_bits
 
 from launchopt.passes.errors import Declined
 from launchopt.passes.facts import ONES, Plan
@@ -51,6 +51,21 @@ def test_helpers_load_rows_and_columns_and_change_nothing_themselves(type_, n):
     arguments = [floats(n, 1, np.float64), matrix, floats(n, 2, np.float64), np.int32(n)]
     plan = staged(group=(32, 1, 1), stage=32, helpers=4)
     assert "barrier" in Launch(ROWS % type_, (n,), (16,), arguments).check(plan, as_gpu=True)
+
+
+@pytest.mark.parametrize(("size", "otherwise"), [(77, "return"), (96, "{ y[i] -= 1; return; }")])
+def test_a_box_that_crosses_the_end_is_moved_back_and_writes_nothing_twice(size, otherwise):
+    source = f"""kernel void k(global float *y, global const float *a, global int *count, int n) {{
+        int i = get_global_id(0);
+        if (i >= n) {otherwise};
+        atomic_inc(count);
+        for (int j = 0; j < 32; j++) y[i] += a[j * 80 + i]; }}"""
+    launch = Launch(source, (size,), None, [floats(96), floats(2560), integers(1), np.int32(77)])
+    stages = {}
+    specializer = replace(launch.specializer(as_gpu=True), dump=stages.__setitem__)
+    compiled = specializer.compile(staged(lanes=4, group=(8, 1, 1), stage=8))
+    assert "%first0" in stages["staged.ll"]
+    assert same_bits(launch.variant(compiled), launch.stock())
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("STAGING_SEEDS", 6))))
