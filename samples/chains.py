@@ -1,6 +1,6 @@
 """Chains of launches: stock, fused by hand, and launchopt without and with fusion.
 
-    python samples/chains.py [--length N] [--no-unfused] [NAME ...]
+    python samples/chains.py [--length N] [--no-unfused] [--together] [NAME ...]
 
 Each setting has a process of its own, and they take turns. Times are of whole jobs, Python
 included. launchopt searches in `sync` mode first, unless its cache already holds the results.
@@ -16,14 +16,18 @@ import subprocess
 import sys
 import time
 import warnings
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyopencl as cl
 from kernels.chains import JOBS, Job
 
-WARM_UPS, ROUNDS, RUNS, ROUND_SECONDS = 4, 5, 3, 0.02
+WARM_UPS, ROUNDS, RUNS, ROUND_SECONDS = 3, 5, 3, 0.02
+HAND = "by hand"
 SETTINGS = {
     "stock": {"LAUNCHOPT": "0"},
     "unfused": {"LAUNCHOPT": "1", "LAUNCHOPT_MODE": "sync", "LAUNCHOPT_FUSE": "0"},
@@ -39,11 +43,6 @@ class Bench:
         self.queue = cl.CommandQueue(self.context)
         self.jobs: dict[bool, Job] = {}
 
-    def device(self) -> tuple[str, bool]:
-        device = self.queue.device
-        gpu = bool(device.type & cl.device_type.GPU)
-        return f"{device.name.strip()}, {device.platform.name}", gpu
-
     def prepare(self, name: str, length: int, by_hand: bool) -> str:
         """Returns a digest of the results of the last warm-up."""
         job = self.jobs[by_hand] = JOBS[name](self.queue, length, by_hand)
@@ -54,7 +53,7 @@ class Bench:
 
     def seconds(self, by_hand: bool) -> float:
         times: list[float] = []
-        while len(times) < RUNS or sum(times) < ROUND_SECONDS:
+        while sum(times) < ROUND_SECONDS * (1 if len(times) >= RUNS else 10):
             start = time.perf_counter()
             results = self.jobs[by_hand]()
             self.queue.finish()
@@ -69,28 +68,35 @@ class Bench:
         return sum(row["fused_launches"] for row in rows), sum(row["launches"] for row in rows)
 
 
-@cache
-def child(setting: str) -> subprocess.Popen[str]:
-    command, pipe = [sys.executable, __file__, "--child"], subprocess.PIPE
-    environment = os.environ | SETTINGS[setting]
-    return subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True)
+class Contest(ExitStack):
+    """The forms of one job. The first is launchopt's, whose searches serve the unfused one too."""
 
+    def __init__(self, name: str, length: int, forms: list[str], own_cache: bool) -> None:
+        super().__init__()
+        environment, pipe = dict(os.environ), subprocess.PIPE
+        if own_cache:  # processes that share a cache take turns at searching
+            environment["LAUNCHOPT_CACHE_DIR"] = self.enter_context(TemporaryDirectory())
+        start = partial(subprocess.Popen, stdin=pipe, stdout=pipe, text=True)
+        command, self.name, self.forms = [sys.executable, __file__, "--child"], name, forms
+        self.children = {
+            form: self.enter_context(start(command, env=environment | SETTINGS[form]))
+            for form in SETTINGS.keys() & forms
+        }
+        digests = {form: self.ask(form, "prepare", name, length, form == HAND) for form in forms}
+        self.same = len({digests[form] for form in self.children}) == 1
 
-def ask(form: str, *question: Any) -> Any:
-    process = child(form if form in SETTINGS else "stock")
-    assert process.stdin and process.stdout
-    print(json.dumps(question), file=process.stdin, flush=True)
-    return json.loads(process.stdout.readline())
+    def ask(self, form: str, *question: Any) -> Any:
+        child = self.children["stock" if form == HAND else form]
+        print(json.dumps(question), file=child.stdin, flush=True)
+        return json.loads(child.stdout.readline())
 
-
-def measure(name: str, length: int, forms: list[str]) -> dict[str, Any]:
-    digests = {form: ask(form, "prepare", name, length, form == "by hand") for form in forms}
-    before = ask("launchopt", "counts")
-    rounds = [{f: ask(f, "seconds", f == "by hand") for f in forms} for _ in range(ROUNDS)]
-    fused, launches = (b - a for a, b in zip(before, ask("launchopt", "counts"), strict=True))
-    medians = {form: statistics.median(each[form] for each in rounds) for form in forms}
-    same = all(digests[form] == digests["stock"] for form in forms if form != "by hand")
-    return {**medians, "same": same, "fused": fused / launches}
+    def measure(self) -> dict[str, Any]:
+        before = self.ask("launchopt", "counts")
+        rounds = [{f: self.ask(f, "seconds", f == HAND) for f in self.forms} for _ in range(ROUNDS)]
+        after = self.ask("launchopt", "counts")
+        medians = {form: statistics.median(each[form] for each in rounds) for form in self.forms}
+        fused = (after[0] - before[0]) / (after[1] - before[1])
+        return {**medians, "same": self.same, "fused": fused}
 
 
 def main() -> int:
@@ -100,18 +106,25 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help=", ".join(JOBS))
     parser.add_argument("--length", type=int, help="of the arrays: 2^22, or 2^24 on a GPU")
     parser.add_argument("--no-unfused", action="store_true")
+    parser.add_argument(
+        "--together", action="store_true", help="search for all jobs at once, on empty caches"
+    )
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     args = parser.parse_intermixed_args()
     from launchopt.devices import ensure_driver  # the stock child must not import launchopt
 
     ensure_driver()
-    rivals = ["stock", *["unfused"] * (not args.no_unfused), "by hand"]
-    device, gpu = ask("stock", "device")
-    length, results = args.length or 1 << (24 if gpu else 22), {}
-    print(f"{device}, {length:,} elements")
+    rivals = ["stock", *["unfused"] * (not args.no_unfused), HAND]
+    (device,) = (context := cl.create_some_context(interactive=False)).devices
+    length, results = args.length or 1 << (24 if device.type & cl.device_type.GPU else 22), {}
+    print(f"{device.name.strip()}, {context.devices[0].platform.name}, {length:,} elements")
     print(f"{'':20}{'launchopt':>12}" + "".join(f"{name:>20}" for name in rivals) + "  fused")
-    for name in args.names or JOBS:
-        results[name] = row = measure(name, length, ["launchopt", *rivals])
+    prepare = partial(Contest, length=length, forms=["launchopt", *rivals], own_cache=args.together)
+    names = args.names or list(JOBS)
+    pool = ThreadPoolExecutor(len(names))
+    for contest in list(pool.map(prepare, names)) if args.together else map(prepare, names):
+        with contest:
+            results[name := contest.name] = row = contest.measure()
         cells = "".join(f"{1e3 * row[r]:9.3f} ms{row[r] / row['launchopt']:7.1f}x" for r in rivals)
         note = f"{row['fused']:7.0%}" + ("" if row["same"] else "  DIFFERENT BITS")
         print(f"{name:20}{1e3 * row['launchopt']:9.3f} ms{cells}{note}", flush=True)

@@ -1,4 +1,4 @@
-"""Jobs made of chains of launches, each also fused by hand. None of them imports launchopt.
+"""Jobs made of chains of launches, each also fused by hand. They do not import launchopt.
 
 A job takes a queue, a length and whether to use its hand-fused form. It returns a function that
 runs it once and gives the arrays that it made.
