@@ -121,15 +121,16 @@ def images(queue: cl.CommandQueue, n: int, by_hand: bool) -> Job:
     steps = [[recipe] if by_hand else [(stage,) for stage in recipe] for recipe in _RECIPES]
     kernels = {step: _image_kernel(queue.context, step) for recipe in steps for step in recipe}
 
-    def process(image: cla.Array, recipe: list[tuple[str, ...]]) -> cla.Array:
+    def process(image: cla.Array, recipe: list[tuple[str, ...]], result: cla.Array) -> cla.Array:
         for step in recipe:
-            out = cla.empty_like(image)
+            out = result if step is recipe[-1] else cla.empty_like(image)
             kernels[step](queue, (width, height), None, out.data, image.data, width, height)
             image = out
         queue.finish()
         return image
 
-    return lambda: [process(frame, recipe) for recipe in steps]
+    results = [cla.empty_like(frame) for _ in steps]
+    return lambda: [process(frame, *each) for each in zip(steps, results, strict=True)]
 
 
 def conjugate_gradients(queue: cl.CommandQueue, n: int, by_hand: bool) -> Job:
