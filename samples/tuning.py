@@ -198,7 +198,7 @@ def main() -> None:
     parser.add_argument("part", choices=["peers", "exhaustive", "replay", "application", "race"])
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seconds", type=float, default=12.0, help="for each search of a kernel")
-    parser.add_argument("--steps", type=int, default=600, help="of the application")
+    parser.add_argument("--steps", type=int, default=1100, help="of the application")
     args = parser.parse_intermixed_args()
     launchopt.disable()
     ensure_driver()

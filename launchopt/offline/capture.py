@@ -131,7 +131,8 @@ class Capture(ExitStack):
         given = global_work_size, local_work_size, global_work_offset, wait_for
         *sizes, wait_for = (each if each is None else tuple(each) for each in given)
         scheduler.release()  # launches from before the recording began may be held
-        arguments = queue, kernel, *sizes, real_events(wait_for), g_times_l, allow_empty_ndrange
+        wait_for = real_events(wait_for)
+        arguments = queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange
         name = getattr(kernel, "function_name", None)
         if name is None or not is_chosen(name, self.patterns):
             return stock.enqueue(*arguments)

@@ -28,7 +28,6 @@ from .outline import (
     Declaration,
     Outline,
     device_document,
-    from_document,
     to_document,
     unaligned,
 )
@@ -73,7 +72,8 @@ def _variants(keep: Callable[[bytes], str]) -> Iterator[formats.Variant]:
                 outline = _outline(decode(Recording, origin["launch"]), entry, history)
                 device = device_document(decode(DeviceId, origin["device"]))
                 call, plan = to_document(outline, keep), encode(variant.plan)
-                yield formats.Variant(device, origin["relaxed"], call, plan, variant.speedup)
+                fused = outline.recording.program.chain is not None
+                yield formats.Variant(device, origin["relaxed"], call, plan, variant.speedup, fused)
 
 
 def _outline(recording: Recording, entry: Entry, history: History) -> Outline:
@@ -132,7 +132,6 @@ def import_cache(
     results = []
     with _Archive(Path(path)) as archive:
         export = formats.loads(formats.Export, archive.read(_INDEX), path)
-        outlines = [from_document(each.call, archive.source, path) for each in export.variants]
         with naming(settings().cache_dir):  # every rank of a node may import at once
             archive.enter_context(FileLock(settings().cache_dir / "import.lock", mode=0o600))
         if export.release == storage.environment() and not rebuild:
@@ -141,10 +140,10 @@ def import_cache(
             found: Iterator[Imported] = (_copied(each, here) for each in export.variants)
         else:
             rebuilder = archive.enter_context(Rebuilder())
-            found = map(rebuilder.rebuild, export.variants, outlines)
+            found = (rebuilder.rebuild(each, archive.source) for each in export.variants)
         for result in found:
             results.append(result)
-            watch(result, len(outlines))
+            watch(result, len(export.variants))
     return results
 
 

@@ -129,6 +129,7 @@ class Variant(Struct):
     call: Call
     plan: dict[str, Any]
     speedup: Seconds
+    fused: bool = False  # `call` is then no kernel of its units, but a chain of their launches
 
 
 class Export(Document):

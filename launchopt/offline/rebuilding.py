@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import prod
@@ -14,7 +15,7 @@ from .arrays import Bytes
 from .folder import MOST_PIXEL_BYTES, require_memory
 from .keeping import keep
 from .knobs import Knobs, plan_from
-from .outline import Declaration, Outline, device_from
+from .outline import Declaration, Outline, device_from, from_document
 from .questions import Answer, Candidate, Question, candidate
 from .replaying import COPIES
 from .station import Station, local_devices
@@ -51,8 +52,14 @@ class Rebuilder(ExitStack):
             self._stations[found] = self.enter_context(Station(found, 0))
         return self._stations[found] if found else None
 
-    def rebuild(self, variant: formats.Variant, outline: Outline) -> Imported:
+    def rebuild(self, variant: formats.Variant, fetch: Callable[[str], bytes]) -> Imported:
         result = Imported(variant.call.kernel, variant.device.name, "skipped")
+        if variant.fused:
+            return replace(result, reason="only its application can fuse it again; warm that")
+        try:
+            outline = from_document(variant.call, fetch, "its launch")
+        except formats.Error as error:
+            return replace(result, reason=str(error))
         if variant.relaxed != settings().relaxed:
             return replace(result, reason="it is for the other value of LAUNCHOPT_FP")
         if not (station := self._station(device_from(variant.device))):

@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import launchopt
+
 from ..devices import DeviceId
 from .capture import Capture
 from .folder import Folder, Launch, Pathlike, listed
@@ -29,7 +31,9 @@ def create(path: Pathlike) -> Folder:
 def environment(folder: Folder, kernels: list[str], launches: Collection[int]) -> dict[str, str]:
     """What makes every Python process of a command record into `folder`."""
     request = json.dumps([str(folder.root), kernels, sorted(launches)])
-    return {"LAUNCHOPT": "1", "LAUNCHOPT_MODE": "cached", "LAUNCHOPT_RECORD": request}
+    return dict(
+        LAUNCHOPT="1", LAUNCHOPT_MODE="cached", LAUNCHOPT_FUSE="0", LAUNCHOPT_RECORD=request
+    )
 
 
 @contextmanager
@@ -44,6 +48,7 @@ def record(
     Import launchopt before the programs are built. The choices are those of `launchopt record`.
     """
     folder = create(path)
+    _ = launchopt.enqueue_nd_range_kernel  # made on first use, and `Capture` must put it back
     with Capture(folder, listed(kernels), launches):
         yield
     complete(folder, hottest)
