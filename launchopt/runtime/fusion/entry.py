@@ -52,6 +52,7 @@ def delaying(launch: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
             rest = 0
         looks = (rest <= 0 and switch.on) or scheduler.window is not None
         if looks:
+            previous = watch.watch.previous  # now, since a recording's flush would clear it
             wait_for = [*wait_for] if hasattr(wait_for, "__next__") else wait_for
             usual = type(g_times_l) is type(allow_empty_ndrange) is bool and switch.on
             event = _offer(queue, kernel, (sizes, local, offset, g_times_l), wait_for, usual)
@@ -61,7 +62,6 @@ def delaying(launch: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
         forget_arguments()
         if wait_for is not None and scheduler.engaged:
             wait_for = real_events(wait_for)
-        previous = looks and watch.watch.previous  # a recording's flush is not the program's
         event = launch(
             queue, kernel, sizes, local, offset, wait_for, g_times_l, allow_empty_ndrange
         )
@@ -109,10 +109,8 @@ def _offer(queue: Any, kernel: Any, sizes: tuple[Any, ...], wait_for: Any, usual
     command, known = None, True
     try:
         if usual and (command := _recognize(queue, kernel, sizes)):
+            assert isinstance(command.stage, Stage) and command.router
             stage = command.stage
-            assert isinstance(stage, Stage) and command.router
-            if not stage.surveyed and stage.chained and settings().mode == "sync":
-                scheduler.without_timer(partial(watch.survey, stage))
             known = stage.surveyed
             index(sum(sizes[0]) + sum(sizes[1] or ()) + sum(sizes[2] or ()))  # 8.0 == 8, but raises
             ready = stage.footprint and (stage.credit > 0 or scheduler.window)
@@ -123,9 +121,10 @@ def _offer(queue: Any, kernel: Any, sizes: tuple[Any, ...], wait_for: Any, usual
         command = None
     if command:
         command.values = command.values.copy()
-        given = latest.pop() if latest else ()
+        given, previous = latest.pop() if latest else (), watch.watch.previous
         if (event := scheduler.hold(queue, command, _LAUNCH, given[1::2])) is not None:
             kernel._launchopt_member.stay()
+            watch.saw(stage, command.handles, previous)
             return event
     if scheduler.window:
         scheduler.release(learn=known)

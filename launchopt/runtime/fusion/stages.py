@@ -38,8 +38,7 @@ class Stage:
         self.footprint: Footprint | None = None  # once it has one, it can be held
         self.surveyed = False
         self.leads = False  # it has started a chain that ran faster
-        self.launches = 0  # that were not held, and that the driver accepted
-        self.chained = False  # it has been launched right before or after another
+        self.launches = 0  # that the driver accepted, or is sure to
         self.credit = 0  # how many more times it may be the first to be held, without a gain
 
     @property

@@ -6,10 +6,12 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from ...codec import encode
 from ...settings import log, settings
 from .. import policy, service
+from .scheduler import scheduler
 from .stages import TRIAL_CREDIT, Member, Stage, members
 
 _MOST_SURVEYS = 512  # in one process
@@ -28,15 +30,21 @@ watch = _Watch()
 
 
 def saw(stage: Stage, handles: Sequence[int], previous: Sighting | None) -> None:
-    """A launch has gone straight to the driver."""
+    """A launch has been held, or has gone to the driver."""
     watch.previous = stage, handles
     stage.launches += 1
-    if previous and (previous[0].family, previous[1]) != (stage.family, handles):
-        previous[0].chained = stage.chained = True
-        if settings().mode == "background" and len(watch.pending) < _MOST_SURVEYS:
-            watch.pending |= {each: None for each in (previous[0], stage) if not each.surveyed}
-            if policy.process.spent or policy.allowance(stage.family.account):
-                _start(least_launches=2)
+    if not previous or (stage.surveyed and previous[0].surveyed):
+        return
+    if (previous[0].family, previous[1]) == (stage.family, handles):
+        return  # one launch over and over is no chain
+    unknown = {each: None for each in (previous[0], stage) if not each.surveyed}
+    if settings().mode == "sync":
+        for each in unknown:
+            scheduler.without_timer(partial(survey, each))
+    elif settings().mode == "background" and len(watch.pending) < _MOST_SURVEYS:
+        watch.pending |= unknown
+        if policy.process.spent or policy.allowance(stage.family.account):
+            _start(least_launches=2)
 
 
 def _start(least_launches: int) -> None:

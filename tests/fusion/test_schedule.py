@@ -1,0 +1,72 @@
+"""Which tasks are dropped, which are gathered, and what they store."""
+
+from launchopt.passes.fusion.footprint import EVERYTHING, HOST, MAP, OPAQUE, Footprint, Task, Use
+from launchopt.passes.fusion.schedule import schedule
+
+N = 1024
+WHOLE, SIZES = (0, 4 * N), [4 * N] * 8
+
+
+def task(kind, uses, buffers, **more):
+    footprint = Footprint(kind, tuple(uses), (N,), work=4, size=10, **more)
+    return Task(footprint, dict(enumerate(buffers)), SIZES, identity=object())
+
+
+def reading(index, taps=1):
+    return Use(index, WHOLE, None, stride=4 * (taps == 1), unit=4, taps=taps)
+
+
+def mapping(out, *inputs, taps=1, masked=False):
+    output = Use(0, None, WHOLE, None if masked else WHOLE, 4, 0, 4)
+    return task(MAP, [output, *(reading(n + 1, taps) for n in range(len(inputs)))], (out, *inputs))
+
+
+def reduction(out, source):
+    uses = Use(0, None, (0, 64), unit=4), reading(1)
+    return task(HOST, uses, (out, source), global_size=(256,), local_size=(16,))
+
+
+def opaque(out, source):
+    return task(OPAQUE, (Use(0, None, EVERYTHING), Use(1, EVERYTHING, None)), (out, source))
+
+
+def plan(*tasks, dead=(), has_lost=lambda step: False):
+    """The places of each step's tasks, and what a fused step stores."""
+    steps = schedule(tasks, dead, has_lost)[1]
+    return [([tasks.index(each) for each in step.tasks], set(step.stored)) for step in steps]
+
+
+def test_only_visible_results_are_stored():
+    tasks = mapping(1, 0), mapping(2, 1)
+    assert plan(*tasks) == [([0, 1], {1, 2})]
+    assert plan(*tasks, dead=[1]) == [([0, 1], {2})]
+    assert plan(*tasks, dead=[1, 2]) == []
+
+
+def test_a_task_goes_only_if_all_of_its_result_is_overwritten():
+    assert plan(mapping(1, 0), mapping(1, 2)) == [([1], set())]
+    assert plan(mapping(1, 0), mapping(1, 2, masked=True)) == [([0, 1], {1})]
+
+
+def test_a_dead_buffer_is_stored_for_a_later_task():
+    assert plan(mapping(1, 0), mapping(2, 1), opaque(3, 1), dead=[1])[0] == ([0, 1], {1, 2})
+
+
+def test_independent_tasks_share_a_kernel():
+    assert plan(mapping(1, 0), mapping(2, 0), mapping(4, 3)) == [([0, 1, 2], {1, 2, 4})]
+
+
+def test_a_task_passes_only_what_it_does_not_depend_on():
+    assert [s[0] for s in plan(mapping(1, 0), opaque(4, 3), mapping(2, 1))] == [[0, 2], [1]]
+    assert [s[0] for s in plan(mapping(1, 0), opaque(4, 2), mapping(2, 1))] == [[0], [1], [2]]
+
+
+def test_maps_run_inside_a_reduction_unless_that_has_lost():
+    tasks = mapping(1, 0), mapping(2, 1), reduction(3, 2)
+    assert plan(*tasks, dead=[1, 2]) == [([0, 1, 2], {3})]
+    assert plan(*tasks, dead=[1, 2], has_lost=lambda step: True) == [([0, 1], {2}), ([2], set())]
+
+
+def test_a_stencil_recomputes_unless_it_overwrites_what_that_needs():
+    assert plan(mapping(1, 0), mapping(2, 1, taps=3), dead=[1]) == [([0, 1], {2})]
+    assert [s[0] for s in plan(mapping(1, 0), mapping(0, 1, taps=3))] == [[0], [1]]

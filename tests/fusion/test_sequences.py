@@ -1,0 +1,33 @@
+"""Whole programs give stock's bits with their chains fused."""
+
+from programs.user import PROGRAMS
+
+ARRAYS = """
+    import hashlib
+    import pyopencl.array as cla
+    from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+    queue = cl.CommandQueue(context())
+    pool, random = MemoryPool(ImmediateAllocator(queue)), np.random.default_rng(0)
+    a, b = (cla.to_device(queue, random.random(100_003, f32), allocator=pool) for _ in range(2))
+    for step in range(4):
+        c = a * b + a  # one rounding fewer would show
+        c[1:] += (a * b)[:-1]
+        for result in (cla.sum(c * b), c):
+            print(hashlib.sha256(result.get().tobytes()).hexdigest())
+        a = c
+"""
+
+
+def test_generated_sequences(user):
+    program = PROGRAMS / "sequences.py", 0, 40, 2
+    outcome = user.python(*program, MODE="sync")
+    assert outcome.out == user.python(*program, LAUNCHOPT=None).out
+    assert any(kernel["fused_launches"] for kernel in outcome.kernels)
+
+
+def test_array_expressions_with_slices_and_a_reduction(user):
+    outcome = user.run(ARRAYS, MODE="sync")
+    assert outcome.out == user.run(ARRAYS, LAUNCHOPT=None).out
+    fused = {kernel["name"] for kernel in outcome.kernels if kernel["fused_launches"]}
+    assert fused >= {"multiply", "axpbyz"}
