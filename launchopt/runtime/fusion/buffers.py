@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
@@ -25,6 +25,14 @@ def share(*objects: object) -> None:
     for each in objects:
         if isinstance(each, cl.MemoryObjectHolder):
             vars(each)[SHARED] = True
+
+
+class Outlook(NamedTuple):
+    """All that a plan knows of a window's buffers."""
+
+    sizes: tuple[int, ...]
+    dead: tuple[int, ...]  # those that every owner has let go
+    fresh: tuple[int, ...]  # the dead ones that are from no pool
 
 
 class Buffers:
@@ -84,11 +92,13 @@ class Buffers:
         self._extents[handle] = place
         return True
 
-    def dead(self) -> tuple[int, ...]:
-        """Those that every owner has let go. OpenCL's own counts cannot tell."""
+    def outlook(self) -> Outlook:
+        """OpenCL's own counts cannot tell which are dead."""
         ours, *counts = map(sys.getrefcount, [object(), *self.objects])
         lonely = (number for number, count in enumerate(counts) if count == ours + 1)
-        return tuple(number for number in lonely if _is_unreachable(self.objects[number]))
+        dead = [number for number in lonely if _is_unreachable(self.objects[number])]
+        fresh = [number for number in dead if type(self.objects[number]) is cl.Buffer]
+        return Outlook(tuple(self.sizes), tuple(dead), tuple(fresh))
 
 
 def _is_unreachable(memory: Any) -> bool:

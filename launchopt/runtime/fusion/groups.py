@@ -18,12 +18,14 @@ from ..arguments import Values
 from ..family import family_of
 from ..router import Route, Router, Site
 from . import transfers
+from .buffers import Outlook
 from .commands import Command
 from .stages import Stage
 
 _MOST_SEARCHED = 64  # chains, in one process
 _INHERITED_COST = 5.0  # seconds; enough to qualify for a first guess
 _LAUNCH = 5e-6  # seconds that each separate launch adds
+_FIRST_TOUCH = 2e-10  # seconds for each byte of a new buffer, which a replay does not pay
 _DOUBT = 1.25  # separate launches were timed with their data in the cache
 _ZERO = bytes(4)
 _searched: set[str] = set()
@@ -60,8 +62,8 @@ def _describe(
 
 
 class Group:
-    def __init__(self, step: Step, commands: Sequence[Command], sizes: Sequence[int]) -> None:
-        program, order = _describe(step, commands, sizes)
+    def __init__(self, step: Step, commands: Sequence[Command], buffers: Outlook) -> None:
+        program, order = _describe(step, commands, buffers.sizes)
         assert step.layout and program.chain
         chain, like = program.chain, next(c.router for c in commands if c.router)
         assert like.family
@@ -80,6 +82,8 @@ class Group:
         if not family.account.cost:  # it could not cost anything before it was known
             cost = sum(each.account.cost for each in {stage.family for stage in self.stages})
             family.unsaved.cost = min(cost, _INHERITED_COST)
+        untouched = (chain.sizes[each] for each in chain.scratch if order[each] in buffers.fresh)
+        self._spared = _LAUNCH * len(commands) + _FIRST_TOUCH * sum(untouched)
         self._router = router
         self._verdict: tuple[object, bool] = (None, False)
         self.route: Route | None = None
@@ -89,12 +93,13 @@ class Group:
         """Whether a search has shown that the separate launches are no slower."""
         history = self.family.history
         if self._verdict[0] is not history:
-            speedups = [entry.variant.speedup for entry in history.entries if entry.variant]
-            stock, apart = zip(*(stage.seconds for stage in self.stages), strict=True)
             lost = bool(history.declined) or any(entry.reason for entry in history.entries)
-            if speedups:  # only ratios carry over from one search to another, whatever the load
-                fused = sum(stock) / max(speedups)
-                lost = all(apart) and fused > _DOUBT * sum(apart) + _LAUNCH * len(apart)
+            if timed := [(e.variant.speedup, e.seconds) for e in history.entries if e.variant]:
+                stock, apart = zip(*(stage.seconds for stage in self.stages), strict=True)
+                speedup, seconds = max(timed)
+                # The load may have differed between searches, so the chain has two stock times.
+                fused = min(seconds, sum(stock)) / speedup - self._spared
+                lost = all(apart) and fused > _DOUBT * sum(apart)
             self._verdict = history, lost
         return self._verdict[1] or bool(self.family.refused)
 

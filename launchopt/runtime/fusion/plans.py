@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...passes.fusion.footprint import Task
 from ...passes.fusion.schedule import Step, schedule
 from ..router import Router
-from .buffers import Buffers
+from .buffers import Outlook
 from .commands import Command
 from .groups import Group
 from .stages import Stage
@@ -32,18 +32,18 @@ class Plan(NamedTuple):
 _plans: weakref.WeakKeyDictionary[Router, dict[object, Plan]] = weakref.WeakKeyDictionary()
 
 
-def plan_for(commands: Sequence[Command], buffers: Buffers, partly: bool) -> Plan:
+def plan_for(commands: Sequence[Command], buffers: Outlook, partly: bool) -> Plan:
     """With `partly`, the later commands only show what becomes of the earlier ones' results."""
-    owner, dead = next((c.router for c in commands if c.router), None), buffers.dead()
+    owner = next((c.router for c in commands if c.router), None)
     if owner is None:
         return separately(len(commands))
     plans = _plans.setdefault(owner, {})
-    key = tuple([(c.stage, c.buffers) for c in commands]), tuple(buffers.sizes), dead, partly
+    key = tuple([(c.stage, c.buffers) for c in commands]), buffers, partly
     plan = plans.get(key)
     if plan is None or any(group.has_lost for group in plan.hopefuls):
         if len(plans) >= _MOST_PLANS:
             del plans[next(iter(plans))]
-        plan = plans[key] = _make(commands, buffers.sizes, dead, partly)
+        plan = plans[key] = _make(commands, buffers, partly)
     return plan
 
 
@@ -75,18 +75,16 @@ def _tasks(commands: Sequence[Command], sizes: Sequence[int]) -> list[Task]:
     return [launches.get(command) or transfer(command) for command in commands]
 
 
-def _make(
-    commands: Sequence[Command], sizes: Sequence[int], dead: Sequence[int], partly: bool
-) -> Plan:
-    tasks = _tasks(commands, sizes)
+def _make(commands: Sequence[Command], buffers: Outlook, partly: bool) -> Plan:
+    tasks = _tasks(commands, buffers.sizes)
 
     def group_of(step: Step) -> Group | None:
         members = [commands[tasks.index(task)] for task in step.tasks]
         useful = step.layout and any(command.router for command in members)
-        return Group(step, members, sizes) if useful else None
+        return Group(step, members, buffers) if useful else None
 
     turns: list[Turn] = []
-    needed, steps = schedule(tasks, dead, lambda s: bool((g := group_of(s)) and g.has_lost))
+    needed, steps = schedule(tasks, buffers.dead, lambda s: bool((g := group_of(s)) and g.has_lost))
     waiting, length = set(map(tasks.index, needed)), len(tasks)
     dropped, last = set(range(length)) - waiting, -1
     for step in steps:

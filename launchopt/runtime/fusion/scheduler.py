@@ -128,7 +128,7 @@ class Scheduler:
         commands, handles = window.commands, list(window.buffers.numbers)
         if window.plan is None:
             try:
-                plan = plan_for(commands, window.buffers, partly)
+                plan = plan_for(commands, window.buffers.outlook(), partly)
             except Exception:
                 log.debug("cannot plan a window", exc_info=True)
                 plan = separately(len(commands))
