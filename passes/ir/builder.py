@@ -76,7 +76,7 @@ class Builder:
         return self.emit("icmp", left.type.like(I1), left, right, detail=predicate)
 
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
-        if condition in (TRUE, FALSE):
+        if condition in (TRUE, FALSE) or yes == no:
             return yes if condition == TRUE else no
         return self.emit("select", yes.type, condition, yes, no)
 
