@@ -8,6 +8,7 @@ it is. None stands for anything else, and keeps a launch on the original.
 from __future__ import annotations
 
 import sys
+import weakref
 from collections import deque
 from collections.abc import Callable
 from struct import error as PackError
@@ -38,12 +39,13 @@ class SamplerHandle(int):
 
 
 class State:
-    __slots__ = ("exposed", "router", "values")
+    __slots__ = ("__weakref__", "cloned", "exposed", "router", "values")
 
     def __init__(self) -> None:
         self.values: Values = {}
         self.router: Router | None = None
         self.exposed = False  # native code has its handle, and can set arguments unseen
+        self.cloned = False  # another kernel may have the arguments that it has had
 
 
 def state_of(kernel: Any) -> State:
@@ -81,7 +83,8 @@ def _is_thorough() -> bool:
 
 def _note_owner(kernel: Any, value: Any, *kinds: int) -> None:
     if _kinds.get(type(value)) in kinds:
-        vars(value).setdefault(KERNELS, set()).add(kernel._launchopt)
+        owners = vars(value).setdefault(KERNELS, set())
+        owners.add(weakref.ref(kernel._launchopt, owners.discard))
 
 
 def _forget(values: Values, indices: tuple[Any, ...]) -> None:
@@ -177,6 +180,8 @@ def install() -> None:
         copy: cl.Kernel = clone(self)
         if not (state := state_of(self)).exposed:
             state_of(copy).values = dict(state.values)
+        state.cloned = True
+        vars(copy)["_launchopt_origin"] = state  # buffers refer to it only weakly
         return copy
 
     kernel.clone = clone_with_arguments

@@ -106,4 +106,7 @@ def _is_unreachable(memory: Any) -> bool:
     if type(memory) not in _SOLE_OWNERS or SHARED in notes:
         return False
     # A pooled block outlives its object, so a kernel that still names it can be launched again.
-    return not any(handle_of(memory) in state.values.values() for state in notes.get(KERNELS, ()))
+    for reference in [*notes.get(KERNELS, ())]:
+        if (state := reference()) and (state.cloned or handle_of(memory) in state.values.values()):
+            return False
+    return True

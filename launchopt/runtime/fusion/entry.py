@@ -92,7 +92,9 @@ def _member(queue: Any, kernel: Any) -> Member | None:
 
 def _recognize(queue: Any, kernel: Any, sizes: tuple[Any, ...]) -> Command | None:
     """Raises if pyopencl would."""
-    member, state = _member(queue, kernel), kernel._launchopt
+    if type(member := getattr(kernel, "_launchopt_member", None)) is not Member:
+        member = _member(queue, kernel)
+    state = kernel._launchopt
     router, values = state.router, state.values
     if not (member and router and router.family and member.fits(values)):
         return None
