@@ -20,7 +20,7 @@ class Link:
 @dataclass(frozen=True)
 class Chain:
     links: tuple[Link, ...]
-    sizes: tuple[int, ...]  # of the buffers
+    sizes: tuple[int, ...]  # of the buffers, as far as the launches can reach
     stored: tuple[int, ...]  # the buffers whose new contents anybody can see
     scratch: tuple[int, ...]  # those that only the separate launches need
 

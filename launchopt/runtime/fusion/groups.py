@@ -32,9 +32,13 @@ _searched: set[str] = set()
 _routers: weakref.WeakValueDictionary[object, Router] = weakref.WeakValueDictionary()
 
 
-def _describe(
-    step: Step, commands: Sequence[Command], sizes: Sequence[int]
-) -> tuple[Program, list[int]]:
+def _reach(step: Step, buffer: int) -> int:
+    """Bytes past this do not matter, so a pool's larger block matches a plain buffer."""
+    uses = (task.uses[buffer] for task in step.tasks if buffer in task.uses)
+    return max((span[1] for use in uses for span in (use.reads, use.writes) if span), default=0)
+
+
+def _describe(step: Step, commands: Sequence[Command]) -> tuple[Program, list[int]]:
     """The chain, and what the window calls its buffers."""
     assert step.layout
     like = next(c.stage.family.program for c in commands if isinstance(c.stage, Stage))
@@ -57,13 +61,13 @@ def _describe(
         tuple(sorted(map(order.index, each)))
         for each in (step.stored, step.layout.scratch(step.stored))
     )
-    chain = Chain(tuple(links), tuple(sizes[buffer] for buffer in order), stored, scratch)
+    chain = Chain(tuple(links), tuple(_reach(step, buffer) for buffer in order), stored, scratch)
     return Program(tuple(units), like.link_options, chain), order
 
 
 class Group:
     def __init__(self, step: Step, commands: Sequence[Command], buffers: Outlook) -> None:
-        program, order = _describe(step, commands, buffers.sizes)
+        program, order = _describe(step, commands)
         assert step.layout and program.chain
         chain, like = program.chain, next(c.router for c in commands if c.router)
         assert like.family
