@@ -17,7 +17,7 @@ from ..passes.facts import Plan
 from .replay import Replay, Runnable, race
 
 MISMATCH = "it gave other bits"
-_DISPATCH = 6e-6  # seconds that launching a variant costs over launching the original
+_DISPATCH = 12e-6  # seconds that launching a variant costs over launching the original
 _MOST_SPILLED = 256  # bytes for each GPU thread
 
 
