@@ -98,13 +98,13 @@ def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
         values = kernel._launchopt.values
     except AttributeError:
         values = state_of(kernel).values
-    pairs = iter(items)
+    pairs, thorough = iter(items), None
     latest.append(items)
     try:
         for index in pairs:
             value = next(pairs)
             kind = _kinds.get(type(value))
-            if kind is _HANDLE:
+            if kind is _HANDLE or (thorough and kind is _POOLED):
                 set_arg(kernel, index, value)
                 values[index] = handle_of(value)
             elif kind is _SCALAR:  # stock tries five other types first, at an exception each
@@ -113,7 +113,7 @@ def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
             else:
                 set_arg(kernel, index, value)
                 values[index] = handle_of(value) if kind is _POOLED else _copy(value)
-                if not _is_thorough():
+                if not (thorough := thorough or _is_thorough()):
                     _note_owner(kernel, value, _POOLED)
         return
     except BaseException as error:

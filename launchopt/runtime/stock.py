@@ -21,6 +21,7 @@ copy, fill, read = core._enqueue_copy_buffer, core._enqueue_fill_buffer, core._e
 marker, UserEvent = core._enqueue_marker_with_wait_list, core.UserEvent
 handle_of, queue_handle = core.MemoryObjectHolder.int_ptr.fget, core.CommandQueue.int_ptr.fget
 memory_info: Any = cl.MemoryObjectHolder.get_info
+event_info: Any = cl.Event.get_info
 _process_options = _Program._process_build_options
 option_list = cl._split_options_if_necessary
 

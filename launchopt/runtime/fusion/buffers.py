@@ -15,6 +15,7 @@ from ..memory import Extent, extent, from_handle, overlapping
 from ..stock import handle_of, memory_info
 
 SHARED = "_launchopt_shared"  # on a memory object that is not the only way to its bytes
+_FITS = "_launchopt_size"
 _SIZE, _FLAGS, _CONTEXT = cl.mem_info.SIZE, cl.mem_info.FLAGS, cl.mem_info.CONTEXT
 _BORROWED = cl.mem_flags.USE_HOST_PTR
 _SOLE_OWNERS = (cl.Buffer, stock.core.PooledBuffer)  # a subclass may have a finalizer
@@ -55,12 +56,12 @@ class Buffers:
             if type(handle) is not int or not handle:
                 return None
             share(memory := from_handle(handle))
-        size = memory_info(memory, _SIZE)
-        if size >= SMALL_BUFFER or memory_info(memory, _FLAGS) & _BORROWED:
+        notes = vars(memory)
+        if (size := notes.get(_FITS)) is None:
+            size = notes[_FITS] = _size_if_fit(memory)
+        if not size or memory_info(memory, _CONTEXT) != self.context:
             return None
-        if memory_info(memory, _CONTEXT) != self.context:
-            return None
-        plain = type(memory) in _SOLE_OWNERS and SHARED not in vars(memory)
+        plain = type(memory) in _SOLE_OWNERS and SHARED not in notes
         if not (plain or self._is_apart(handle, memory)):
             return None
         return self._enter(handle, memory, size)
@@ -99,6 +100,11 @@ class Buffers:
         dead = [number for number in lonely if _is_unreachable(self.objects[number])]
         fresh = [number for number in dead if type(self.objects[number]) is cl.Buffer]
         return Outlook(tuple(self.sizes), tuple(dead), tuple(fresh))
+
+
+def _size_if_fit(memory: Any) -> int:
+    size: int = memory_info(memory, _SIZE)
+    return 0 if size >= SMALL_BUFFER or memory_info(memory, _FLAGS) & _BORROWED else size
 
 
 def _is_unreachable(memory: Any) -> bool:

@@ -27,6 +27,7 @@ PLAIN = "_launchopt_plain"  # on a queue: the context, if its commands may be he
 exposed_queues: set[int] = set()  # handles that native code may enqueue on
 _NOBODY = SimpleNamespace(rest=sys.maxsize)
 _KINDS = cl.command_type
+_QUEUE = cl.event_info.COMMAND_QUEUE
 _LAUNCH = _KINDS.NDRANGE_KERNEL
 
 
@@ -160,9 +161,9 @@ def _may_wait(queue: Any, context: cl.Context, wait_for: Any) -> bool:
         real = event.real if type(event) is HeldEvent else event
         if not isinstance(real, stock.core.Event):
             return False
-        if real.command_queue != queue and (
-            real.command_execution_status or real.context != context
-        ):
+        if stock.event_info(real, _QUEUE) == queue:
+            continue
+        if real.command_execution_status or real.context != context:
             return False  # it has not completed, or the driver will refuse it
     return True
 

@@ -25,6 +25,7 @@ from .stages import Stage
 _MOST_SEARCHED = 64  # chains, in one process
 _INHERITED_COST = 5.0  # seconds; enough to qualify for a first guess
 _LAUNCH = 5e-6  # seconds that each separate launch adds
+_HOLDING = 22e-6  # seconds that a launch must gain, to pay for the Python that holds it
 _FIRST_TOUCH = 2e-10  # seconds for each byte of a new buffer, which a replay does not pay
 _DOUBT = 1.25  # separate launches were timed with their data in the cache
 _ZERO = bytes(4)
@@ -104,6 +105,7 @@ class Group:
                 # The load may have differed between searches, so the chain has two stock times.
                 fused = min(seconds, sum(stock)) / speedup - self._spared
                 lost = all(apart) and fused > _DOUBT * sum(apart)
+                lost |= seconds * (1 - 1 / speedup) + self._spared < _HOLDING * len(stock)
             self._verdict = history, lost
         return self._verdict[1] or bool(self.family.refused)
 
