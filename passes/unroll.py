@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from .analysis.cfg import Cfg, Loop
 from .analysis.integers import Integers
-from .ir.builtins import STAGE
-from .ir.model import Function
+from .ir.builtins import STAGE, builtin
+from .ir.model import Function, Inst
 
 _LARGEST_STEPPED = 2000  # instructions in a partly unrolled body
 
 
-def mark_unrolling(function: Function, limit: int, steps: int) -> bool:
+def mark_unrolling(
+    function: Function, limit: int, steps: int, routines: Mapping[str, str] = {}
+) -> bool:
     """Unroll whole nests that stay within `limit` instructions, and the innermost other loops
     `steps` times. Returns whether there is anything to unroll."""
+
+    def weight(inst: Inst) -> int:
+        """The driver inlines each call of a routine, and takes minutes over dozens of long ones."""
+        text = routines.get(builtin(inst.callee).symbol, "") if inst.callee else ""
+        return 1 + text.count("\n") // 4
+
     cfg = Cfg(function)
     integers = Integers(cfg)
     size: dict[Loop, int] = {}
     count: dict[Loop, int] = {}
     whole: set[Loop] = set()
     for loop in reversed(cfg.loops):
-        own = sum(len(block.insts) for block in loop.blocks if cfg.loop_of[block] is loop)
+        own = sum(weight(i) for b in loop.blocks if cfg.loop_of[b] is loop for i in b.insts)
         body, trips = own + sum(size[child] for child in loop.children), integers.trips(loop)
         count[loop] = 1
         stages = any(inst.callee == STAGE for inst in loop.header.insts)

@@ -36,10 +36,10 @@ PRODUCTS = "gemm", "matmul", "syrk", "matmul_tiled"
 Launch = Callable[[], object]
 
 
-def seconds(launch: Launch) -> float:
+def seconds(launch: Launch, launches: int = LAUNCHES) -> float:
     """The median of a few launches in a row, after one that warms the caches."""
     times = []
-    for _ in range(1 + LAUNCHES):
+    for _ in range(1 + launches):
         start = time.perf_counter()
         if isinstance(event := launch(), cl.Event):
             event.wait()
@@ -56,13 +56,14 @@ def local_sizes(case: Case, gpu: bool) -> list[tuple[int, ...] | None]:
 
 
 def fastest(launches: list[Launch]) -> Launch:
-    def trial(launch: Launch) -> float:
+    def trial(launches: int, launch: Launch) -> float:
         try:
-            return seconds(launch)
+            return seconds(launch, launches)
         except cl.Error:  # a local size that this kernel or device refuses
             return float("inf")
 
-    return min(launches, key=trial)
+    finalists = sorted(launches, key=partial(trial, 1))[:8]
+    return min(finalists, key=partial(trial, LAUNCHES))
 
 
 def agree(found: np.ndarray, expected: np.ndarray) -> bool:

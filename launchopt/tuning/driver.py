@@ -41,6 +41,7 @@ class Driver:
         self.context = cl.Context([device])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = cl.CommandQueue(self.context, properties=profiling)
+        self.relaxed = settings().relaxed  # of the kernels that it loads
         self._ir: dict[str, list[str]] = {}
 
     def build(self, source: str | bytes, options: Iterable[str] = ()) -> cl.Program:
@@ -74,7 +75,7 @@ class Driver:
         text = "".join(part for unit in program.units for part in (unit.text, *unit.headers))
         if target.contraction == "anywhere" and clang.forbids_contraction(text):
             target = replace(target, contraction="expression")
-        if settings().relaxed:  # an explicit FMA would keep the driver from reordering a sum
+        if self.relaxed:  # an explicit FMA would keep the driver from reordering a sum
             target = replace(target, relaxed=True, contraction="never", divides_in_doubles=False)
         kernel = load_kernel(self._ir[program.digest], name, target)
         if target.contraction == "anywhere":

@@ -15,7 +15,6 @@ from ..passes.errors import Declined, Postponed
 from ..passes.facts import Grid
 from ..recording import Argument, Recording
 from ..runtime.launcher import extra_argument
-from ..settings import settings
 from .chains import separate_launches, with_outputs
 from .driver import Driver
 from .segment import CANARY, Bytes, Segment
@@ -146,7 +145,7 @@ class Replay:
             self._load(scrambled)
             self._launch(runnable)
             for segment, expected in zip(self.outputs, self._expected[scrambled], strict=True):
-                if settings().relaxed and segment.floats and not segment.shape:
+                if self.driver.relaxed and segment.floats and not segment.shape:
                     agree &= segment.is_close(expected)
                     continue
                 # Made-up data makes NaNs, whose sign depends on the order of a sum's operands.

@@ -34,6 +34,11 @@ _SHORTEST = 12e-6  # a kernel this quick is all overhead
 _BUILD_PATIENCE = 30.0
 _MARGIN, _BUSY_MARGIN = 1.08, 1.3
 _WRONG = "its variants do not give the same bits"
+_RELAXING = "relaxing"
+
+
+class _OutOfTolerance(Exception):
+    """The kernel magnifies small differences, so it keeps its exact floats."""
 
 
 class Search:
@@ -44,12 +49,18 @@ class Search:
 
     def run(self) -> None:
         try:
-            self._run()
+            try:
+                self._run()
+            except _OutOfTolerance:
+                self.banned.add(_RELAXING)
+                self.job = replace(self.job, entries=())
+                self._run()
         except Postponed as reason:
             self.tell(Progress(postponed=str(reason)), ())
 
     def _run(self) -> None:
         recording = self.job.recording
+        self.driver.relaxed = settings().relaxed and _RELAXING not in self.banned
         try:
             kernel, target = self.driver.load(recording.program, recording.name)
             parameters = describe_parameters(kernel)
@@ -189,7 +200,12 @@ class Search:
         return trial
 
     def _try(self, contest: Contest, plan: Plan) -> None:
-        trial = self._judge(contest, plan, contest.enter)
+        def enter(plan: Plan) -> Trial:
+            if (trial := contest.enter(plan)).problem == MISMATCH and self.driver.relaxed:
+                raise _OutOfTolerance
+            return trial
+
+        trial = self._judge(contest, plan, enter)
         variant, binary = contest.winner or (None, b"")
         fresh = variant is not None and variant.plan == plan
         self._publish(

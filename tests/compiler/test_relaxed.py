@@ -22,3 +22,21 @@ def test_relaxed_variants_are_close_and_kept_apart(warm):
     assert warm.run(CODE, MODE="sync", FP="relaxed").specialized == 1
     assert warm.run(CODE, MODE="cached", FP="relaxed").specialized == 1
     assert warm.run(CODE, MODE="cached").specialized == 0
+
+
+def test_a_kernel_that_magnifies_errors_gets_an_exact_variant(user):
+    code = '''
+    text = """kernel void k(global float *x) {
+        int i = get_global_id(0);
+        if (i >= 1 << 30) return;
+        float v = x[i];
+        for (int j = 0; j < 200; j++) v = 3.99f * (v - v * v) + v * 1e-3f;
+        x[i] = v;
+    }"""
+    queue, x = cl.CommandQueue(context()), np.random.default_rng(0).random(N, f32)
+    build(text).k(queue, (N,), None, y := upload(x))
+    cl.enqueue_copy(queue, x, y)
+    print(x.view(u32).sum())
+    '''
+    outcome = user.run(code, MODE="sync", FP="relaxed")
+    assert outcome.specialized == 1 and outcome.out == user.run(code, LAUNCHOPT=None).out
