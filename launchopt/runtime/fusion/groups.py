@@ -10,6 +10,7 @@ from typing import Any
 import pyopencl as cl
 
 from ...chain import Chain, Link
+from ...history import History
 from ...passes.fusion.schedule import Step
 from ...program import Program, Unit
 from ...settings import settings
@@ -26,7 +27,8 @@ _MOST_SEARCHED = 64  # chains, in one process
 _INHERITED_COST = 5.0  # seconds; enough to qualify for a first guess
 _LAUNCH = 5e-6  # seconds that each separate launch adds
 _HOLDING = 22e-6  # seconds that a launch must gain, to pay for the Python that holds it
-_FIRST_TOUCH = 2e-10  # seconds for each byte of a new buffer, which a replay does not pay
+# Seconds for each byte of a new buffer, which a replay does not pay.
+_PAGE_FAULTS, _DEVICE_ALLOCATION = 2e-10, 5e-12
 _DOUBT = 1.25  # separate launches were timed with their data in the cache
 _ZERO = bytes(4)
 _searched: set[str] = set()
@@ -88,7 +90,8 @@ class Group:
             cost = sum(each.account.cost for each in {stage.family for stage in self.stages})
             family.unsaved.cost = min(cost, _INHERITED_COST)
         untouched = (chain.sizes[each] for each in chain.scratch if order[each] in buffers.fresh)
-        self._spared = _LAUNCH * len(commands) + _FIRST_TOUCH * sum(untouched)
+        rate = _PAGE_FAULTS if like.device.type & cl.device_type.CPU else _DEVICE_ALLOCATION
+        self._spared = _LAUNCH * len(commands) + rate * sum(untouched)
         self._router = router
         self._verdict: tuple[object, bool] = (None, False)
         self.route: Route | None = None
@@ -98,16 +101,23 @@ class Group:
         """Whether a search has shown that the separate launches are no slower."""
         history = self.family.history
         if self._verdict[0] is not history:
-            lost = bool(history.declined) or any(entry.reason for entry in history.entries)
-            if timed := [(e.variant.speedup, e.seconds) for e in history.entries if e.variant]:
-                stock, apart = zip(*(stage.seconds for stage in self.stages), strict=True)
-                speedup, seconds = max(timed)
-                # The load may have differed between searches, so the chain has two stock times.
-                fused = min(seconds, sum(stock)) / speedup - self._spared
-                lost = all(apart) and fused > _DOUBT * sum(apart)
-                lost |= seconds * (1 - 1 / speedup) + self._spared < _HOLDING * len(stock)
-            self._verdict = history, lost
+            # A search that was cut short, or timed under load, goes on if someone waits for it.
+            due = (self.family.search_seconds(each.signature, True) for each in history.entries)
+            settled = settings().mode != "sync" or not any(due)
+            self._verdict = history, settled and self._is_slower(history)
         return self._verdict[1] or bool(self.family.refused)
+
+    def _is_slower(self, history: History) -> bool:
+        timed = [(each.variant.speedup, each.seconds) for each in history.entries if each.variant]
+        if not timed:
+            return bool(history.declined) or any(each.reason for each in history.entries)
+        speedup, seconds = max(timed)
+        if seconds - seconds / speedup + self._spared < _HOLDING * len(self.stages):
+            return True
+        stock, apart = zip(*(stage.seconds for stage in self.stages), strict=True)
+        # The load may have differed between searches, so the chain has two stock times.
+        fused = min(seconds, sum(stock)) / speedup - self._spared
+        return all(apart) and bool(fused > _DOUBT * sum(apart))
 
     @property
     def is_being_searched(self) -> bool:
