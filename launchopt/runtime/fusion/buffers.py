@@ -93,6 +93,11 @@ class Buffers:
         self._extents[handle] = place
         return True
 
+    def let_go(self) -> None:
+        """Oldest first. In the other order, a loop's result would tour all of a pool's blocks."""
+        while self.objects:
+            del self.objects[0]
+
     def outlook(self) -> Outlook:
         """OpenCL's own counts cannot tell which are dead."""
         ours, *counts = map(sys.getrefcount, [object(), *self.objects])

@@ -122,6 +122,8 @@ class Scheduler:
                 self.busy = False
                 if collects:
                     gc.enable()
+        for window in windows:
+            window.buffers.let_go()
 
     def _run(self, window: Window, learn: bool, partly: bool, retry: bool) -> None:
         """After an exception, Ctrl-C included, the next call carries on."""
