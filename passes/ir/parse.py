@@ -52,6 +52,13 @@ def parse(text: str, name: str, given: Mapping[str, Value] | None = None) -> Fun
     return parser.function(lines[start : lines.index("}", start)])
 
 
+def parse_type(text: str, definitions: list[str]) -> Type:
+    """The type that `text` starts with, given the lines that define named ones."""
+    parser = _Parser(definitions)
+    parser.begin(text)
+    return parser.type()
+
+
 def constant_bytes(value: Const) -> bytes:
     type_ = value.type
     if not value.value:

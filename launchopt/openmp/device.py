@@ -1,0 +1,87 @@
+"""The device that a program's loops run on."""
+
+from __future__ import annotations
+
+import os
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import pyopencl as cl
+
+from ..passes.errors import Declined
+from ..runtime.dispatch import Kernel
+from ..settings import settings
+from .memory import MirroredMemory, SharedMemory, watch
+from .native import Native, Span
+from .rows import Level, follow
+
+
+def choose_device() -> cl.Device:
+    """The one that PYOPENCL_CTX names, or else the largest GPU, or else any."""
+    try:
+        if os.environ.get("PYOPENCL_CTX"):
+            return cl.choose_devices(interactive=False)[0]
+        found = [device for each in cl.get_platforms() for device in each.get_devices()]
+        return max(found, key=lambda d: (not d.type & cl.device_type.CPU, d.max_compute_units))
+    except (cl.Error, RuntimeError, ValueError) as error:
+        raise Declined(f"there is no OpenCL device ({error}); see `launchopt doctor`") from None
+
+
+def is_gpu(device: cl.Device) -> bool:
+    return settings().discrete or not device.type & cl.device_type.CPU
+
+
+class Device:
+    def __init__(self, native: Native, timed: bool, charge: Callable[[int, float], None]) -> None:
+        self.native, self.device, self.timed = native, choose_device(), timed
+        self.context = cl.Context([self.device])
+        profiling: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        self.queue = cl.CommandQueue(self.context, properties=profiling)
+        self.gpu, self.units = is_gpu(self.device), self.device.max_compute_units
+        self.shared = SharedMemory(self.queue)
+        in_place = not self.gpu and self.shared.works()
+        self.mirrored = None if in_place else MirroredMemory(native, self.queue, charge)
+        self.scratch_limit = min(self.device.global_mem_size // 8, self.device.max_mem_alloc_size)
+        self.preparing = 0.0  # seconds that no later launch will spend again
+        self._spare: dict[str, cl.Buffer] = {}
+        self._levels: dict[tuple[Span, int], list[Level]] = {}
+        self._layout = 0
+
+    def build(self, source: str, name: str, specialized: bool) -> cl.Kernel:
+        if "double" in source and not self.device.double_fp_config:
+            raise Declined("the device has no double precision")
+        rounds = self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if rounds else []
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            program = cl.Program(self.context, source).build(options)
+        watch()
+        return (Kernel if specialized else cl.Kernel)(program, name)
+
+    def spare(self, purpose: str, size: int) -> cl.Buffer:
+        """A buffer that kernels share, since they run one at a time."""
+        if purpose not in self._spare or self._spare[purpose].size < size:
+            self._spare[purpose] = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+        return self._spare[purpose]
+
+    def levels(self, table: Span, steady: bool, depth: int, name: str) -> list[Level]:
+        """What a table of pointers leads to. If it is `steady`, a change to it would be noticed."""
+        assert self.mirrored
+        if self._layout != self.mirrored.layout:
+            self._levels.clear()
+            self._layout = self.mirrored.layout
+        if not steady or (table, depth) not in self._levels:
+            started = time.perf_counter()
+            self._levels[table, depth] = follow(self.native, table, depth, name)
+            self.preparing += (time.perf_counter() - started) * (steady and not self._layout)
+        return self._levels[table, depth]
+
+    def totals(self) -> dict[str, Any]:
+        moved = (self.mirrored.sent, self.mirrored.fetched) if self.mirrored else (0, 0)
+        return {
+            "device": self.device.name.strip(),
+            "bytes_sent": moved[0],
+            "bytes_fetched": moved[1],
+        }

@@ -1,0 +1,268 @@
+"""Runs one loop as a kernel."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from math import prod
+from operator import itemgetter
+from struct import Struct
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ..passes.errors import Declined
+from ..passes.ir.model import wrap
+from ..placement.features import Features
+from ..runtime import dispatch, stock
+from . import builds
+from .binding import Binding, bind
+from .device import Device
+from .extents import UNKNOWN, Extents
+from .grid import Sizes, cpu_grid, gpu_grid
+from .native import DONE, FAILED, view
+from .plan import COUNT, FIRST, MISSED, Form, Kernel, Loop, Nest
+
+Words = tuple[int, ...]
+_COMBINE: dict[str, np.ufunc] = dict(
+    add=np.add, mul=np.multiply, min=np.fmin, max=np.fmax, xor=np.bitwise_xor,
+    land=np.logical_and, lor=np.logical_or,
+) | {"and": np.bitwise_and, "or": np.bitwise_or}  # fmt: skip
+_MOST_ITEMS = 1 << 30
+_REDUCING_ITEMS = 1024  # for each compute unit; each group's values come back to the host
+_MOST_KEPT = 1024
+_UNKNOWN_TRIPS = 16
+_pack = Struct("q").pack
+
+
+def _words_in(value: Any) -> set[int]:
+    """Those that the polynomials of a nest mention."""
+    if isinstance(value, str):
+        return {int(value[1:])} if value[0] == "w" else set()
+    parts = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
+    return reduce(set.union, map(_words_in, parts), set[int]())
+
+
+class _Version:
+    """The kernel for one way that the pointers alias."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, nest = kernel, kernel.nest
+        self.scalars = [
+            (i, int(name[1:])) for i, name in enumerate(kernel.params) if name[0] == "w"
+        ]
+        self.shape = itemgetter(
+            FIRST, COUNT, *_words_in((nest.counters, nest.quotients, nest.axes, nest.offsets))
+        )
+        self.built: cl.Kernel | None = None
+        self.values: list[object] = [None] * len(kernel.params)  # as last set
+
+
+@dataclass
+class _Bound:
+    binding: Binding
+    version: _Version
+    layout: int
+    grids: dict[Words, tuple[Sizes, Sizes]]
+    epoch: int = -1
+
+
+class Launcher:
+    def __init__(self, loop: Loop, device: Device, veto: Callable[[Features], bool]) -> None:
+        assert loop.body
+        self.loop, self.body, self.device, self._veto = loop, loop.body, device, veto
+        self.launches, self.seconds = 0, 0.0
+        self.size = 0  # bytes that the last launch could reach
+        self.features: Features | None = None
+        self._events: list[cl.Event] = []
+        self._row = ctypes.c_int64 * len(self.body.sizes)
+        self._unpack = Struct(f"{len(self.body.sizes)}q").unpack
+        self._pointers = itemgetter(MISSED, *(each.word for each in self.body.memory))
+        self._slots = sum(result.count for result in self.body.results)
+        # A replay in another process could not follow pointers.
+        self._direct = not any(each.depth for each in self.body.memory)
+        self._enqueue = dispatch.enqueue_always if self._direct else stock.enqueue
+        self._versions: dict[Form, _Version] = {}
+        self._bound: dict[object, _Bound] = {}
+        self._last: _Bound | None = None
+        self._proofs: dict[object, bool] = {}
+
+    def forget(self) -> None:
+        self._bound.clear()
+
+    def _version(self, form: Form) -> _Version:
+        if form not in self._versions:
+            started = time.perf_counter()
+            (kernel,) = builds.kernels([(self.loop, form)])
+            self.device.preparing += time.perf_counter() - started
+            if isinstance(kernel, str):
+                raise Declined(kernel)
+            self._versions[form] = _Version(kernel)
+        return self._versions[form]
+
+    def _bind(self, words: Words, address: int, key: object) -> _Bound:
+        if words[MISSED]:
+            raise Declined("it reads through a pointer to memory of an unknown size")
+        binding, mirrored = bind(self.device, self.body, words, address), self.device.mirrored
+        version = self._version(Form(self.device.gpu, binding.aliases))
+        bound = _Bound(binding, version, mirrored.layout if mirrored else 0, {})
+        if len(self._bound) >= _MOST_KEPT:
+            self.forget()
+        if binding.lasting:
+            self._bound[key] = bound
+        return bound
+
+    def _grid(self, bound: _Bound, words: Words, alone: bool) -> tuple[Sizes, Sizes]:
+        def word(name: str) -> int:
+            index = int(name[1:])
+            found = bound.binding.arguments.get(name) if name[0] == "d" else None
+            return (
+                found if isinstance(found, int) else wrap(words[index], 8 * self.body.sizes[index])
+            )
+
+        kernel, device = bound.version.kernel, self.device
+        extents = Extents(kernel.nest.counters, kernel.nest.quotients, word)
+        for pointer, offsets in kernel.nest.offsets:
+            start, end = bound.binding.room[pointer]
+            if not any(low < end and high >= start for low, high in map(extents.range, offsets)):
+                raise Declined("one of its pointers lies outside the array that it is used for")
+        sizes = []
+        for axis in kernel.nest.axes:
+            trips = max(map(extents.trips, axis.counters))
+            outer, apart = (
+                axis.counters == (0,),
+                bound.binding.rows_apart and (self._direct or device.mirrored),
+            )
+            proved = (outer and not alone) or (
+                trips < UNKNOWN and apart and extents.is_parallel(axis)
+            )
+            if outer and alone and (self.body.carries or not proved):
+                raise Declined(
+                    "it is outside any parallel region, and its iterations may depend on each other"
+                )
+            sizes.append(max(trips, 1) if proved else 1)
+        most = device.units * _REDUCING_ITEMS if self._slots else _MOST_ITEMS
+        if kernel.scratch and not (most := min(most, device.scratch_limit // kernel.scratch)):
+            raise Declined("its private arrays are too large for the device")
+        self.features = self._features(kernel.nest, extents, prod(sizes), bound.binding.size)
+        return (
+            gpu_grid(sizes, device.units, most)
+            if device.gpu
+            else cpu_grid(sizes[0], device.units, most)
+        )
+
+    def _features(self, nest: Nest, extents: Extents, items: int, size: int) -> Features:
+        totals = np.zeros(3)
+        for cost in nest.costs:
+            runs = prod(
+                n if n < UNKNOWN else _UNKNOWN_TRIPS for n in map(extents.trips, cost.counters)
+            )
+            totals += float(runs) * np.array([cost.operations, cost.accesses, cost.coalesced])
+        operations, accesses, coalesced = totals.tolist()
+        return Features(operations, accesses, coalesced / (accesses or 1), 0, items, size)
+
+    def run(self, address: int, site: int, alone: bool) -> int:
+        """`alone` says that no parallel region vouches for the iterations being independent."""
+        device, mirrored = self.device, self.device.mirrored
+        words = self._unpack(self._row.from_address(address))
+        key = self._pointers(words), device.native.state.frame or address
+        bound = self._bound.get(key)
+        if bound is None or (mirrored and bound.layout != mirrored.layout):
+            bound = self._bind(words, address, key)
+        binding, version = bound.binding, bound.version
+        for word, offset in self.body.peeks:
+            for start, size in binding.changed:
+                if start <= words[word] + offset < start + size:
+                    raise Declined(
+                        "it reads a fixed place in an array that it writes by another name"
+                    )
+        shape = (*version.shape(words), alone)
+        if (grid := bound.grids.get(shape)) is None:
+            if len(bound.grids) >= _MOST_KEPT:
+                bound.grids.clear()
+            grid = bound.grids[shape] = self._grid(bound, words, alone)
+        if version.built is None:
+            self._build(version)
+        kernel, values = version.built, version.values
+        if bound is not self._last or version.kernel.scratch or self._slots:
+            self._set_memory(bound, grid)
+        for index, word in version.scalars:
+            if values[index] != (value := words[word]):
+                values[index] = value
+                kernel._set_arg_buf(index, _pack(value)[: self.body.sizes[word]])  # type: ignore[union-attr]
+        if mirrored:
+            if bound.epoch != mirrored.epoch:
+                mirrored.mark_tables(binding.tables)
+                mirrored.acquire(binding.read, binding.written, site)
+                mirrored.launched()
+                bound.epoch = mirrored.epoch
+            for copy in binding.copies:
+                mirrored.send(copy)
+        event = self._enqueue(device.queue, kernel, *grid)
+        self.launches += 1
+        self.size = binding.size
+        if device.timed:
+            self._events.append(event)
+        try:
+            if not mirrored:
+                event.wait()
+            for copy, written in binding.copies.items():
+                if written and mirrored:
+                    mirrored.receive(copy)
+            return self._collect(words, address, grid) if self._slots else DONE
+        except cl.Error as error:
+            raise Lost(str(error)) from error
+
+    def _build(self, version: _Version) -> None:
+        if self.features and self._veto(replace(self.features, moved=0)):
+            raise Declined("the model expects the host to be faster")
+        started = time.perf_counter()
+        version.built = self.device.build(version.kernel.source, self.loop.name, self._direct)
+        self.device.preparing += time.perf_counter() - started
+
+    def _set_memory(self, bound: _Bound, grid: tuple[Sizes, Sizes]) -> None:
+        version, arguments, items = bound.version, bound.binding.arguments, prod(grid[0])
+        assert version.built
+        if version.kernel.scratch:
+            arguments["scratch"] = self.device.spare("scratch", items * version.kernel.scratch)
+        if self._slots:
+            arguments["results"] = self.device.spare(
+                "results", 8 * self._slots * items // prod(grid[1])
+            )
+        for index, name in enumerate(version.kernel.params):
+            if (value := arguments.get(name)) is not None and value is not version.values[index]:
+                version.values[index] = value
+                version.built.set_arg(index, np.int64(value) if isinstance(value, int) else value)
+        self._last = bound
+
+    def _collect(self, words: Words, address: int, grid: tuple[Sizes, Sizes]) -> int:
+        """Combine each group's values with the thread's own."""
+        cells = np.empty((prod(grid[0]) // prod(grid[1]), self._slots, 8), np.uint8)
+        cl.enqueue_copy(self.device.queue, cells, self.device.spare("results", 0))
+        slot = 0
+        for result in self.body.results:
+            values = cells.view(result.dtype)[:, slot : slot + result.count, 0]
+            slot += result.count
+            if result.op == "exit":
+                if (failed := int(values.max())) >= 0:
+                    self._row.from_address(address)[FIRST] = failed
+                    return FAILED
+                continue
+            own = view(words[result.word], values[0].nbytes).view(result.dtype)
+            with np.errstate(all="ignore"):
+                combine = _COMBINE.get(result.op)
+                own[:] = combine(own, combine.reduce(values)) if combine else values[0]
+        return DONE
+
+    def settle(self) -> None:
+        """Count the time of the launches so far, which must have finished."""
+        self.seconds += 1e-9 * sum(each.profile.end - each.profile.start for each in self._events)
+        self._events.clear()
+
+
+class Lost(Exception):
+    """A kernel failed while it ran, so the host cannot take over."""
