@@ -11,6 +11,7 @@ from . import _activation
 __version__ = "0.1.0"
 __all__ = [
     "Kernel",
+    "best_device",
     "disable",
     "enable",
     "enqueue_nd_range_kernel",
@@ -21,13 +22,15 @@ __all__ = [
 
 TYPE_CHECKING = False  # importing `typing` would slow every start of Python
 if TYPE_CHECKING:
+    from .placement.choice import best_device
     from .runtime.api import Kernel, enqueue_nd_range_kernel, report, wait
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'launchopt' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(".runtime.api", __name__), name)
+        home = ".placement.choice" if name == "best_device" else ".runtime.api"
+        globals()[name] = getattr(importlib.import_module(home, __name__), name)
         return globals()[name]
 
 

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Sequence
 
 from .. import __version__
-from . import cache, demo, doctor, omp, record, replay, tune, warm
+from . import cache, calibrate, demo, doctor, omp, record, replay, tune, warm
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"launchopt {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, doctor, warm, record, replay, tune, omp, cache):
+    for module in (demo, doctor, warm, record, replay, tune, omp, calibrate, cache):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.configure(command)

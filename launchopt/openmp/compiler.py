@@ -19,7 +19,7 @@ from .hooks import Hooks
 from .kernels import write_kernel
 from .loops import Found, find_loops, outline
 from .module import Module
-from .plan import Body, CompileError, Form, Loop, Plan, Site, Sources
+from .plan import Body, CompileError, Form, Loop, Plan, Signature, Site, Sources
 from .signatures import signatures
 
 _WAITING = "the threads of its region wait for each other through memory"
@@ -64,6 +64,18 @@ def _names(loops: list[Found]) -> list[str]:
     return names
 
 
+def _keeps_pointers(module: Module, functions: tuple[Signature, ...]) -> bool:
+    """It would need somewhere to put one: a global, a result, or an argument of any type."""
+    kept = any(
+        re.search(r"\bptr\b|^\S*%|\] ?%| x %", each.rest)
+        for each in module.variables.values()
+        if not each.constant and "external" not in each.linkage
+    )
+    opaque = (a.dtype[:1] == "V" for each in functions for a in each.arguments)
+    results = (each.result and each.result.pointer for each in functions)
+    return kept or any(opaque) or any(results)
+
+
 def build(sources: Sources) -> tuple[Plan, bytes]:
     module = Module([toolchain.to_ir(file, sources.options) for file in sources.files])
     if sources.whole and "@main" not in module.routines:
@@ -100,9 +112,8 @@ def build(sources: Sources) -> tuple[Plan, bytes]:
     typed = (
         toolchain.to_ir(file, sources.options, True) for file in sources.files if not sources.whole
     )
-    plan = Plan(
-        tuple(described), tuple(sites), tuple(s for text in typed for s in signatures(text))
-    )
+    functions = tuple(each for text in typed for each in signatures(text))
+    plan = Plan(tuple(described), tuple(sites), functions, _keeps_pointers(module, functions))
     with tempfile.TemporaryDirectory(prefix="launchopt-") as folder:
         return plan, toolchain.link(
             hooks.text(len(loops), len(sites)), sources.libraries, Path(folder)

@@ -5,60 +5,78 @@ from __future__ import annotations
 import os
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyopencl as cl
 
 from ..passes.errors import Declined
-from ..runtime.dispatch import Kernel
 from ..settings import settings
-from .memory import MirroredMemory, SharedMemory, watch
+from . import builds
+from .memory import Charge, MirroredMemory, SharedMemory, watch
 from .native import Native, Span
+from .plan import Loop
 from .rows import Level, follow
 
 
-def choose_device() -> cl.Device:
+def _choose() -> cl.Device:
     """The one that PYOPENCL_CTX names, or else the largest GPU, or else any."""
-    try:
-        if os.environ.get("PYOPENCL_CTX"):
-            return cl.choose_devices(interactive=False)[0]
-        found = [device for each in cl.get_platforms() for device in each.get_devices()]
-        return max(found, key=lambda d: (not d.type & cl.device_type.CPU, d.max_compute_units))
-    except (cl.Error, RuntimeError, ValueError) as error:
-        raise Declined(f"there is no OpenCL device ({error}); see `launchopt doctor`") from None
+    if os.environ.get("PYOPENCL_CTX"):
+        return cl.choose_devices(interactive=False)[0]
+    found = [device for each in cl.get_platforms() for device in each.get_devices()]
+    return max(found, key=lambda d: (not d.type & cl.device_type.CPU, d.max_compute_units))
 
 
-def is_gpu(device: cl.Device) -> bool:
+def _is_gpu(device: cl.Device) -> bool:
     return settings().discrete or not device.type & cl.device_type.CPU
 
 
+def open_device(native: Native, timed: bool, charge: Charge, only_gpu: bool) -> Device:
+    try:
+        if not _is_gpu(device := _choose()) and only_gpu:
+            raise Declined("the only OpenCL device is the host's own processor")
+        return Device(device, native, timed, charge)
+    except (cl.Error, RuntimeError, ValueError) as error:
+        raise Declined(f"no OpenCL device opens ({error}); see `launchopt doctor`") from None
+
+
 class Device:
-    def __init__(self, native: Native, timed: bool, charge: Callable[[int, float], None]) -> None:
-        self.native, self.device, self.timed = native, choose_device(), timed
+    def __init__(self, device: cl.Device, native: Native, timed: bool, charge: Charge) -> None:
+        self.native, self.device, self.timed = native, device, timed
         self.context = cl.Context([self.device])
         profiling: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
         self.queue = cl.CommandQueue(self.context, properties=profiling)
-        self.gpu, self.units = is_gpu(self.device), self.device.max_compute_units
+        self.gpu, self.units = _is_gpu(self.device), self.device.max_compute_units
         self.shared = SharedMemory(self.queue)
         in_place = not self.gpu and self.shared.works()
         self.mirrored = None if in_place else MirroredMemory(native, self.queue, charge)
         self.scratch_limit = min(self.device.global_mem_size // 8, self.device.max_mem_alloc_size)
         self.preparing = 0.0  # seconds that no later launch will spend again
+        self._programs: dict[str, cl.Program] = {}
         self._spare: dict[str, cl.Buffer] = {}
         self._levels: dict[tuple[Span, int], list[Level]] = {}
         self._layout = 0
 
-    def build(self, source: str, name: str, specialized: bool) -> cl.Kernel:
+    def prepare(self, loops: Sequence[Loop], build: bool) -> None:
+        """Write the usual form of each loop's kernel, all at once."""
+        for kernel in builds.kernels([(loop, builds.plain_form(loop, self.gpu)) for loop in loops]):
+            if build and not isinstance(kernel, str):
+                with suppress(Declined, cl.Error):  # its launch gives the reason
+                    self.build(kernel.source)
+
+    def build(self, source: str) -> cl.Program:
+        if source in self._programs:
+            return self._programs[source]
         if "double" in source and not self.device.double_fp_config:
             raise Declined("the device has no double precision")
         rounds = self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if rounds else []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            program = cl.Program(self.context, source).build(options)
+            self._programs[source] = cl.Program(self.context, source).build(options)
         watch()
-        return (Kernel if specialized else cl.Kernel)(program, name)
+        return self._programs[source]
 
     def spare(self, purpose: str, size: int) -> cl.Buffer:
         """A buffer that kernels share, since they run one at a time."""

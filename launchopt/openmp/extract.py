@@ -56,6 +56,7 @@ def _for_device(text: str, declarations: set[str]) -> str:
     text = re.sub(
         r"call .*@llvm.threadlocal.address.*(@\S+)\).*", r"getelementptr i8, ptr \1, i64 0", text
     )
+    text = re.sub(r"(call \w+) \([^()]*\.\.\.\) @", r"\1 @", text)  # calls with no prototype
     text = _UPDATE.sub(lambda m: atomic(m[1], m[3], m[2], m[4]), text)
     for whole in list(_EXCHANGE.finditer(text)):
         name, place, type_, old, new = whole.groups()

@@ -17,7 +17,7 @@ import pyopencl as cl
 
 from ..passes.errors import Declined
 from ..passes.ir.model import wrap
-from ..placement.features import Features
+from ..placement.features import UNKNOWN_TRIPS, Features
 from ..runtime import dispatch, stock
 from . import builds
 from .binding import Binding, bind
@@ -35,7 +35,6 @@ _COMBINE: dict[str, np.ufunc] = dict(
 _MOST_ITEMS = 1 << 30
 _REDUCING_ITEMS = 1024  # for each compute unit; each group's values come back to the host
 _MOST_KEPT = 1024
-_UNKNOWN_TRIPS = 16
 _pack = Struct("q").pack
 
 
@@ -72,7 +71,9 @@ class _Bound:
 
 
 class Launcher:
-    def __init__(self, loop: Loop, device: Device, veto: Callable[[Features], bool]) -> None:
+    def __init__(
+        self, loop: Loop, device: Device, veto: Callable[[Features], bool], specialized: bool
+    ) -> None:
         assert loop.body
         self.loop, self.body, self.device, self._veto = loop, loop.body, device, veto
         self.launches, self.seconds = 0, 0.0
@@ -85,7 +86,8 @@ class Launcher:
         self._slots = sum(result.count for result in self.body.results)
         # A replay in another process could not follow pointers.
         self._direct = not any(each.depth for each in self.body.memory)
-        self._enqueue = dispatch.enqueue_always if self._direct else stock.enqueue
+        self._specialized = specialized and self._direct
+        self._enqueue = dispatch.enqueue_always if self._specialized else stock.enqueue
         self._versions: dict[Form, _Version] = {}
         self._bound: dict[object, _Bound] = {}
         self._last: _Bound | None = None
@@ -159,7 +161,7 @@ class Launcher:
         totals = np.zeros(3)
         for cost in nest.costs:
             runs = prod(
-                n if n < UNKNOWN else _UNKNOWN_TRIPS for n in map(extents.trips, cost.counters)
+                n if n < UNKNOWN else UNKNOWN_TRIPS for n in map(extents.trips, cost.counters)
             )
             totals += float(runs) * np.array([cost.operations, cost.accesses, cost.coalesced])
         operations, accesses, coalesced = totals.tolist()
@@ -219,9 +221,12 @@ class Launcher:
 
     def _build(self, version: _Version) -> None:
         if self.features and self._veto(replace(self.features, moved=0)):
-            raise Declined("the model expects the host to be faster")
+            raise Declined("the host is expected to be faster")
         started = time.perf_counter()
-        version.built = self.device.build(version.kernel.source, self.loop.name, self._direct)
+        program = self.device.build(version.kernel.source)
+        version.built = (dispatch.Kernel if self._specialized else cl.Kernel)(
+            program, self.loop.name
+        )
         self.device.preparing += time.perf_counter() - started
 
     def _set_memory(self, bound: _Bound, grid: tuple[Sizes, Sizes]) -> None:

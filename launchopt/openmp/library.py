@@ -6,6 +6,7 @@ import ctypes
 import operator
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -97,20 +98,25 @@ class Library:
         def call(*values: Any) -> Any:
             if len(values) != len(arguments):
                 raise TypeError(f"{name} takes {len(arguments)} arguments, not {len(values)}")
-            passed: list[float | None] = []
-            spans, sizes = [], []
-            for argument, value in zip(arguments, values, strict=True):
+            passed, spans, sizes = list(values), dict[int, Span](), []
+            for index, (argument, value) in enumerate(zip(arguments, values, strict=True)):
                 if not argument.pointer:
-                    passed.append(number := _scalar(name, argument, value))
+                    passed[index] = number = _scalar(name, argument, value)
                     sizes.append(number.bit_length() if isinstance(number, int) else 0)
-                elif value is None:
-                    passed.append(None)
-                else:
+                elif value is not None:
                     _check_array(name, argument, value)
-                    passed.append(address := value.ctypes.data)
-                    spans.append((address, value.nbytes))
+                    spans[index] = value.ctypes.data, value.nbytes
                     sizes.append(value.nbytes.bit_length())
-            with _lock, program.running(f"{name} {sizes}", _joined(spans)):
+            objects = _joined(list(spans.values()))
+            with _lock, program.running(f"{name} {sizes}", objects), ExitStack() as stack:
+                for whole in objects:
+                    inside = [
+                        i for i, span in spans.items() if 0 <= span[0] - whole[0] < (whole[1] or 1)
+                    ]
+                    written = not all(arguments[index].constant for index in inside)
+                    start = stack.enter_context(program.staged(whole, written))
+                    for index in inside:
+                        passed[index] = start + spans[index][0] - whole[0]
                 return function(*passed)
 
         call.__name__ = call.__qualname__ = name

@@ -28,6 +28,7 @@ _SHARED, _AWAY = re.compile(b"\2+"), re.compile(b"\3+")
 _LEAST_FETCH, _MOST_FETCH = 16, 4096  # pages
 _KEPT_BUFFERS = 256
 _FLAGS = cl.mem_flags
+Charge = Callable[[int, float], None]  # takes a site, and seconds spent fetching what it wrote
 
 
 def page_span(span: Span) -> Span:
@@ -79,9 +80,7 @@ class _Mirror:
 class MirroredMemory:
     """Data stays on the device until the host touches it, which page protection reveals."""
 
-    def __init__(
-        self, native: Native, queue: cl.CommandQueue, charge: Callable[[int, float], None]
-    ) -> None:
+    def __init__(self, native: Native, queue: cl.CommandQueue, charge: Charge) -> None:
         self.native, self.queue, self._charge = native, queue, charge
         self.epoch = 0  # grows when the host takes pages back
         self.layout = 0  # grows when buffers or tables of pointers change
@@ -94,7 +93,7 @@ class MirroredMemory:
         self._lock = threading.RLock()
         _watched.append(self)
         ctypes.c_void_p.in_dll(native.library, "lo_on_fault").value = ctypes.cast(
-            _fault, ctypes.c_void_p
+            _on_fault, ctypes.c_void_p
         ).value
         watch()
 
@@ -241,13 +240,15 @@ class MirroredMemory:
 _watched: list[MirroredMemory] = []
 
 
-@Fault
 def _fault(address: int, whole: int) -> int:
     try:
         return any(each.release(address, bool(whole)) for each in _watched)
     except BaseException as error:
         log.error("launchopt: cannot bring data back from the device: %s", error)
         os._exit(1)
+
+
+_on_fault = Fault(_fault)
 
 
 def watch() -> None:

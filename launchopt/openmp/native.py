@@ -79,6 +79,8 @@ class Native:
         library.lo_find_allocations.argtypes = c_void_p, c_int64, c_void_p
         library.lo_protect.argtypes = c_void_p, c_size_t, c_int
         library.lo_move_pages.argtypes = c_void_p, c_size_t, c_void_p
+        library.lo_malloc.argtypes, library.lo_malloc.restype = (c_size_t,), c_void_p
+        library.lo_free.argtypes = library.lo_touch.argtypes = (c_void_p,)
         library.lo_new_pages.argtypes, library.lo_new_pages.restype = (c_size_t,), c_void_p
 
     def set_arrays(self, arrays: list[Span]) -> None:

@@ -15,9 +15,10 @@ from math import log2
 from ..passes.analysis.cfg import Loop
 from ..passes.analysis.memory import Access, all_accesses
 from ..passes.ir.builder import Builder
-from ..passes.ir.model import FLOAT_BINARY, Function, Inst, Param, Value
+from ..passes.ir.model import Function, Inst, Param, Value
 from ..passes.ir.rewrite import backward_slice
 from ..passes.ir.types import I32
+from ..placement.features import operations
 from .body import tops
 from .calls import users_of
 from .extents import Extents
@@ -28,7 +29,6 @@ _TYPICAL = 10  # stands for each word while choosing; the launch checks the real
 _SHORT = 8  # a loop of so few iterations is better unrolled
 _MOST_PAIRS = 4000
 _OFFSETS = 4
-_CALL = 20  # operations that a math routine counts for
 
 
 @dataclass(frozen=True)
@@ -233,7 +233,7 @@ class _Planner:
         for block in self.function.blocks:
             total = totals[0, *(self.subscripts.numbers[loop] for loop in self.cfg.nest(block))]
             for inst in block.insts:
-                total[0] += _CALL if inst.callee.startswith("cl:") else inst.op in FLOAT_BINARY
+                total[0] += operations(inst)
                 if access := shared.get(inst):
                     total[1] += 1
                     total[2] += self._stride(access, fastest) <= access.size

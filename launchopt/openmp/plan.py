@@ -104,6 +104,7 @@ class Plan:
     loops: tuple[Loop, ...]
     sites: tuple[Site, ...]
     functions: tuple[Signature, ...]
+    keeps_pointers: bool  # one that a call is given may outlast the call
 
 
 @dataclass(frozen=True)

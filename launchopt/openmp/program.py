@@ -5,8 +5,10 @@ from __future__ import annotations
 import atexit
 import math
 import os
+import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -17,18 +19,22 @@ from ..placement.ledger import Ledger
 from ..placement.model import current_model
 from ..settings import log, settings
 from . import builds, native
-from .native import HOST, REFUSED, SOLO, TEAM, Native, Span
-from .plan import Sources
+from .native import HOST, REFUSED, SOLO, TEAM, Native, Span, view
+from .plan import Loop, Sources
 
 if TYPE_CHECKING:
     from .device import Device
     from .launcher import Launcher
 
+_ALIGN = 64
+_SMALL_LOOP = 1e7  # operations and accesses
 PLACES = ("auto", "device", "host")
 
 
 class Program:
-    def __init__(self, sources: Sources, place: str, timed: bool = False) -> None:
+    def __init__(
+        self, sources: Sources, place: str, timed: bool = False, specialized: bool = True
+    ) -> None:
         if place not in PLACES:
             raise ValueError(f"place must be one of {', '.join(PLACES)}, not {place!r}")
         self.build, self.place = builds.build(sources), place
@@ -39,6 +45,9 @@ class Program:
         self.reasons = {i: loop.reason for i, loop in enumerate(self.plan.loops) if loop.reason}
         for number in self.reasons:
             self.native.loops[number].closed = True
+        self._specialized, self._whole = specialized, sources.whole
+        self._opening: Future[Device] | None = None
+        self._tried: set[int] = set()  # sites
         self._absent: str | None = None  # why no device is used
         self._ledgers: dict[str, Ledger] = {}
         self._site, self._started, self._solo = -1, 0.0, False
@@ -65,12 +74,38 @@ class Program:
             for launcher in self.launchers.values():
                 launcher.forget()
         self._direct()
-        if self.place != "host" and any(site.ask for site in self.native.sites):
-            self._open()  # now, rather than inside the program's own timers
+        if any(site.ask for site in self.native.sites):
+            self._start_opening()
+            if self.place == "device" or not self._whole:
+                self._open()
         try:
             yield
         finally:
             self._count_host()
+
+    @contextmanager
+    def staged(self, span: Span, written: bool) -> Iterator[int]:
+        """Where a call should find one of Python's arrays.
+
+        Their pages cannot be protected, so they stay on a device only as copies in the heap.
+        """
+        library, started = self.native.library, time.perf_counter()
+        asking = next((n for n, site in enumerate(self.native.sites) if site.ask), None)
+        pays = self.device and self.device.mirrored and not self.plan.keeps_pointers
+        if asking is None or not pays or not (room := library.lo_malloc(span[1] + _ALIGN)):
+            yield span[0]
+            return
+        library.lo_touch(room)
+        copy = view(start := room + (span[0] - room) % _ALIGN, span[1])
+        copy[:] = view(*span)
+        seconds = time.perf_counter() - started
+        yield start
+        if written:
+            library.lo_touch(room)
+            view(*span)[:] = copy
+        library.lo_free(room)
+        if self.ledger.has_run_on_device(asking):
+            self.ledger.fetched_for(asking, seconds * (1 + written))
 
     def _count_host(self) -> None:
         for number, site in enumerate(self.native.sites):
@@ -89,32 +124,41 @@ class Program:
             site.ask = usable and not self._absent and (self.place == "device" or number in chosen)
         self.native.state.alarm = self.ledger.patience() if automatic else math.inf
 
+    def _start_opening(self) -> Future[Device]:
+        """A program's serial start can hide the time that a device and its kernels take."""
+        if self._opening is None:
+            sites = zip(self.plan.sites, self.native.sites, strict=True)
+            numbers = {n for site, state in sites if state.ask for n in site.loops}
+            ahead = self.place == "auto" and self.ledger.is_settled()
+            self._opening = Future()
+            arguments = [self.plan.loops[n] for n in sorted(numbers)], ahead, self._opening
+            threading.Thread(target=self._prepare, args=arguments, daemon=True).start()
+        return self._opening
+
+    def _prepare(self, loops: list[Loop], build: bool, opening: Future[Device]) -> None:
+        try:
+            started = time.perf_counter()
+            ensure_driver()
+            from .device import open_device
+
+            device = open_device(self.native, self.timed, self._charge, self.place == "auto")
+            self.ledger.started(time.perf_counter() - started)
+            device.prepare(loops, build)
+            opening.set_result(device)
+        except BaseException as error:
+            opening.set_exception(error)
+
     def _open(self) -> None:
         if self.device or self._absent:
             return
-        started = time.perf_counter()
-        ensure_driver()
-        import pyopencl as cl
-
-        from .device import Device, choose_device, is_gpu
-
         try:
-            if self.place == "auto" and not is_gpu(choose_device()):
-                raise Declined("the only OpenCL device is the host's own processor")
-            self.device = Device(self.native, self.timed, self._charge)
-        except (Declined, cl.Error) as error:
-            self._absent = str(error)
+            self.device = self._start_opening().result()
+        except Declined as reason:
+            self._absent = str(reason)
             self.ledger.no_device()
             if self.place == "device":
-                log.warning("launchopt: running on the host, since %s", error)
+                log.warning("launchopt: running on the host, since %s", reason)
             self._direct()
-            return
-        self.ledger.started(time.perf_counter() - started)
-        asking = (
-            each for each, site in zip(self.plan.sites, self.native.sites, strict=True) if site.ask
-        )
-        loops = [self.plan.loops[n] for n in {n for site in asking for n in site.loops}]
-        builds.kernels([(loop, builds.plain_form(loop, self.device.gpu)) for loop in loops])
 
     def _charge(self, site: int, seconds: float) -> None:
         """The host has waited for data that `site` left on the device."""
@@ -131,14 +175,16 @@ class Program:
         try:
             if not self.native.sites[number].ask:
                 self._direct()
-            if self.native.sites[number].ask:
+            waiting = self.native.sites[number].ask and not self.device
+            if waiting and (self._start_opening().done() or self.ledger.is_worth_waiting(number)):
                 self._open()
             if not (self.device and self.native.sites[number].ask):
                 return HOST
             self._site, self._started = number, time.perf_counter() - self._overhead()
             site = self.plan.sites[number]
             self._solo = site.solo and not any(loop in self.reasons for loop in site.loops)
-            return SOLO if site.region and self._solo else TEAM
+            # At first a loop may be refused, and then it needs its team.
+            return SOLO if site.region and self._solo and number in self._tried else TEAM
         except BaseException as error:
             _stop(error)
 
@@ -153,6 +199,7 @@ class Program:
                 if self.timed:
                     launcher.settle()
             self._site = -1
+            self._tried.add(number)
             launched = bool(self._ran)
             self._ran.clear()
             lost = self.ledger.ran_on_device(number, seconds, size, launched)
@@ -186,13 +233,21 @@ class Program:
         from .launcher import Launcher
 
         assert self.device
-        self.launchers[number] = Launcher(self.plan.loops[number], self.device, self._veto)
+        self.launchers[number] = Launcher(
+            self.plan.loops[number], self.device, self._veto, self._specialized
+        )
         return self.launchers[number]
 
     def _veto(self, features: Features) -> bool:
-        model = current_model()
-        untried = self.place == "auto" and self.ledger.needs_advice(self._site)
-        return bool(untried and model and not model.prefers_gpu(features))
+        """Whether a loop's trial is so sure to lose that it is not worth making."""
+        if self.place != "auto" or not self.ledger.needs_advice(self._site):
+            return False
+        work = features.operations + features.accesses
+        if work < _SMALL_LOOP and len(self.plan.sites[self._site].loops) > 1:
+            return False  # it follows the data of its region
+        if model := current_model():
+            return not model.prefers_gpu(features)
+        return work > _SMALL_LOOP * features.items  # a kernel cannot be stopped once it runs
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each work-sharing loop."""
@@ -243,6 +298,8 @@ class Program:
     def close(self) -> None:
         if self._ledgers:
             self._count_host()
+        if self._ledgers and self._whole:
+            self.ledger.ended()
         for ledger in self._ledgers.values():
             ledger.save()
 

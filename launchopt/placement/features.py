@@ -5,6 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import log2
 
+from ..passes.ir.builtins import builtin
+from ..passes.ir.model import FLOAT_BINARY, Inst
+
+UNKNOWN_TRIPS = 16  # what a loop counts for if its data decides
+_ROUTINE, _DIVISION = 20, 4
+
+
+def operations(inst: Inst) -> int:
+    """What an instruction counts for, in additions of floats."""
+    if inst.op == "fdiv" or builtin(inst.callee).name.endswith("sqrt"):
+        return _DIVISION
+    if not builtin(inst.callee).exact:
+        return _ROUTINE
+    return 2 if inst.callee in ("llvm.fma", "llvm.fmuladd") else int(inst.op in FLOAT_BINARY)
+
 
 @dataclass(frozen=True)
 class Features:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
@@ -64,6 +65,8 @@ class Ledger:
             )
         self._waited: float = stored.get("waited", 0.0)  # on the host, since the last trial
         self._start: float = stored.get("start", _START)
+        self._serial: float = stored.get("serial", 0.0)  # of a run, outside its regions
+        self._began = time.perf_counter()
         self._chosen: set[int] = set()
         self._dropped: set[int] = set()
         self._fresh: set[tuple[int, bool]] = set()  # the times that this process has replaced
@@ -78,10 +81,15 @@ class Ledger:
         return times
 
     def ran_on_host(self, number: int, calls: int, seconds: float) -> None:
+        if number in self._chosen and self._sites[number].host.calls:
+            return  # a few calls, while the device opens, would displace a whole run's
         times = self._times(number, False)
         times.calls += calls
         times.seconds += seconds
         self._waited += seconds * (number in self._untried())
+
+    def has_run_on_device(self, number: int) -> bool:
+        return (number, True) in self._fresh
 
     def fetched_for(self, number: int, seconds: float) -> None:
         self._times(number, True).seconds += seconds
@@ -104,6 +112,20 @@ class Ledger:
 
     def started(self, seconds: float) -> None:
         self._start = min(seconds, 2 * self._start)
+
+    def ended(self) -> None:
+        """A whole run is over."""
+        if not any(device for _, device in self._fresh):
+            inside = sum(self._sites[number].host.seconds for number, _ in self._fresh)
+            self._serial = time.perf_counter() - self._began - inside
+
+    def is_settled(self) -> bool:
+        return not self._chosen & self._new
+
+    def is_worth_waiting(self, number: int) -> bool:
+        """For a device that is still opening, while the host could run the site now."""
+        site, left = self._sites[number], self._start - (time.perf_counter() - self._began)
+        return number in self._new or site.host.mean - site.device.mean > max(left, _SLACK)
 
     def no_device(self) -> None:
         """Looking again must be earned again."""
@@ -146,7 +168,7 @@ class Ledger:
         )
         first_copy = max((site.moving for site in known.values()), default=0.0) / 2
         trying = self._untried() if self._waited >= self._due() else set()
-        worth = gain > (0 if opened else self._start + first_copy)
+        worth = gain > (0 if opened else max(self._start - self._serial, _SLACK) + first_copy)
         self._chosen = (
             (set(known) if worth or trying else set()) | trying | (self._chosen - self._dropped)
         )
@@ -173,4 +195,7 @@ class Ledger:
         if self._changed:
             sites = [(asdict(s.host), asdict(s.device), s.size, s.useless) for s in self._sites]
             waited = self._waited if self._untried() else 0.0
-            storage.store().put(self._key, {"sites": sites, "waited": waited, "start": self._start})
+            storage.store().put(
+                self._key,
+                {"sites": sites, "waited": waited, "start": self._start, "serial": self._serial},
+            )

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +22,7 @@ from ..passes.floats import only_summed
 from ..passes.ir.builtins import builtin
 from ..passes.ir.model import Function
 from ..program import Program, Unit
-from ..runtime.stock import build_uncached
+from ..runtime.sources import build_program, build_source
 from ..settings import settings
 from . import probes
 from .chains import load_chain
@@ -45,19 +43,10 @@ class Driver:
         self._ir: dict[str, list[str]] = {}
 
     def build(self, source: str | bytes, options: Iterable[str] = ()) -> cl.Program:
-        return build_uncached(self.context, source, _joined(options))
+        return build_source(self.context, source, options)
 
     def build_original(self, program: Program) -> cl.Program:
-        built = []
-        for unit in program.units:
-            with tempfile.TemporaryDirectory(prefix="launchopt-") as folder:
-                unit.write_headers(Path(folder))
-                source, options = unit.text.encode("latin-1"), (*unit.options, "-I", folder)
-                if program.link_options is None:
-                    return self.build(source, options)
-                built.append(cl.Program(self.context, source).compile([_joined(options)]))
-        link: Callable[..., cl.Program] = cl.link_program
-        return link(self.context, built, list(program.link_options or ()))
+        return build_program(self.context, program)
 
     def upload(self, array: NDArray[Any]) -> cl.Buffer:
         return cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
@@ -151,7 +140,3 @@ class Driver:
         if (found := storage.store().get(key)) is None:
             storage.store().put(key, found := find())
         return found
-
-
-def _joined(options: Iterable[str]) -> str:
-    return " ".join(f'"{option}"' if " " in option else option for option in options)
