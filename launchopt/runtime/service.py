@@ -50,7 +50,7 @@ class _Service:
         if not ready:
             searcher.rest()
             return
-        request = max(ready, key=lambda request: request.family.account.cost)
+        request = max(ready, key=_urgency)
         blocking = self.waiting > 0
         searcher.search(request, blocking)
         with self.changed:
@@ -59,6 +59,11 @@ class _Service:
             if blocking or not due:
                 self.queued.remove(request)
             self.changed.notify_all()
+
+
+def _urgency(request: Request) -> tuple[bool, float]:
+    """A chain comes first, since it can make the searches of its kernels needless."""
+    return request.family.program.chain is not None, request.family.account.cost
 
 
 _service = _Service()

@@ -25,6 +25,7 @@ from .stages import Stage
 
 _MOST_SEARCHED = 64  # chains, in one process
 _INHERITED_COST = 5.0  # seconds; enough to qualify for a first guess
+_ADVANCE_AFTER = 3.0  # seconds
 _LAUNCH = 5e-6  # seconds that each separate launch adds
 _HOLDING = 22e-6  # seconds that a launch must gain, to pay for the Python that holds it
 # Seconds for each byte of a new buffer, which a replay does not pay.
@@ -32,6 +33,7 @@ _PAGE_FAULTS, _DEVICE_ALLOCATION = 2e-10, 5e-12
 _DOUBT = 1.25  # separate launches were timed with their data in the cache
 _ZERO = bytes(4)
 _searched: set[str] = set()
+_advanced: set[str] = set()
 _routers: weakref.WeakValueDictionary[object, Router] = weakref.WeakValueDictionary()
 
 
@@ -157,7 +159,23 @@ class Group:
     def _wants_recording(self, route: Route) -> bool:
         if len(_searched) >= _MOST_SEARCHED and self.family.key not in _searched:
             return False
-        if settings().mode == "background" and policy.allowance(self.family.account):
-            route.wanted = True
+        if settings().mode == "background":
+            route.wanted |= bool(policy.allowance(self.family.account)) or self._takes_advance()
         early = self.family.early_recordings < policy.FEW_VALUES
         return route.wanted or early or settings().mode == "sync"
+
+    def _takes_advance(self) -> bool:
+        """Its kernels' own searches would use up every allowance, though it may replace them all.
+
+        So it gets a first guess once they have cost enough, and each further chain waits longer.
+        """
+        if self.family.history.entries or self.family.key in _advanced:
+            return False
+        accounts = (each.account for each in {stage.family for stage in self.stages})
+        if (
+            sum(each.cost + each.saved for each in accounts)
+            < _ADVANCE_AFTER * (1 + len(_advanced)) ** 2
+        ):
+            return False
+        _advanced.add(self.family.key)
+        return True
