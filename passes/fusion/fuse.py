@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..analysis.integers import Affine
@@ -76,13 +76,19 @@ class _Fusion:
         if layout.hosted:
             ids = {f"item{d}": items[d] for d in dims}
             ids |= {f"group{d}": _query(b, "get_group_id", d) for d in dims if grouped}
-            named = {p: ids[p.name] for p in self.bodies[-1].function.params if p.name in ids}
-            run = partial(self._inline, b, len(self.bodies) - 1, dict(named.items()), None)
+            run = partial(self._run_hosts, b, ids)
         else:
             at = [*items[:-1], b.binary("add", items[-1], layout.coordinates(layout.cells[0])[-1])]
             number = _total(b, Affine(dict(zip(at, (1, *layout.pitches), strict=True))))
             run = partial(self._finish, b, _Cell(number, at))
         b.either(TRUE if grouped else _within(b, items[:1], layout.shape), run)
+
+    def _run_hosts(self, b: Builder, ids: Mapping[str, Value]) -> None:
+        for task in range(len(self.layout.maps), len(self.bodies)):
+            function = self.bodies[task].function
+            own: dict[Value, Value] = {p: ids[p.name] for p in function.params if p.name in ids}
+            own |= {array: replace(array) for array in function.globals()}  # two may be one kernel
+            self._inline(b, task, own, None)
 
     def _finish(self, b: Builder, cell: _Cell) -> None:
         """Every map, and then the stores that anybody can see."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 from ..errors import Declined
@@ -28,15 +29,22 @@ class Home(NamedTuple):
 
 
 class Layout:
-    """Raises `Declined` if the tasks do not fit together. A host can only be the last."""
+    """Raises `Declined` if the tasks do not fit together.
+
+    They are maps with at most one host after them, or else independent hosts of one NDRange.
+    """
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         self.tasks, self.hosted = tasks, tasks[-1].kind == HOST
-        self.maps = tasks[: len(tasks) - self.hosted]
-        _require(bool(self.maps) and all(task.kind == MAP for task in self.maps))
-        self.pitches = max((task.footprint.pitches for task in self.maps), key=len)
+        self.maps = tasks[: len(tasks) - self.hosted] if tasks[0].kind == MAP else ()
         self.homes: dict[int, Home] = {}
         self.starts: list[int | None] = []  # the cell of each task's first position
+        if not self.maps:
+            _require(all(_side_by_side(*pair) for pair in combinations(tasks, 2)))
+            self.starts += [None] * len(tasks)
+            return
+        _require(all(task.kind == MAP for task in self.maps))
+        self.pitches = max((task.footprint.pitches for task in self.maps), key=len)
         spans = []
         for task in self.maps:
             self.starts.append(start := self._place(task))
@@ -166,6 +174,11 @@ class Layout:
         uses = ((number, each) for number, task in enumerate(self.tasks) for each in task.uses)
         loaded = {each for number, each in uses if self.sources(number, each)[1]}
         return self.homes.keys() - loaded - set(stored)
+
+
+def _side_by_side(first: Task, second: Task) -> bool:
+    sizes = {(task.footprint.global_size, task.footprint.local_size) for task in (first, second)}
+    return first.kind == second.kind == HOST and len(sizes) == 1 and not first.conflicts(second)
 
 
 def _require(condition: bool) -> None:

@@ -7,10 +7,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import Declined
-from .footprint import HOST, MAP, Span, Task, contains, hull
+from .footprint import HOST, MAP, OPAQUE, Span, Task, contains, hull
 from .layout import Layout
 
 MOST_MEMBERS = 32
+_MOST_HOSTS = 6  # each brings its own local memory
 
 
 class Step(NamedTuple):
@@ -61,14 +62,16 @@ def _grow(remaining: Sequence[Task]) -> list[Layout]:
     """Ever larger groups that start with the first task. A task may pass independent ones."""
     members, passed = [remaining[0]], list[Task]()
     layouts: list[Layout] = []
-    for task in remaining[1:] if members[0].kind == MAP else ():
+    for task in remaining[1:] if members[0].kind != OPAQUE else ():
         # A loop's next turn starts a group of its own, so that the same group serves every turn.
         if any(task.identity == member.identity for member in members):
             break
         if not any(map(task.conflicts, passed)) and (layout := _joined(members, task)):
             members.append(task)
             layouts.append(layout)
-            if task.kind == HOST or len(members) == MOST_MEMBERS:
+            if len(members) == (MOST_MEMBERS if layout.maps else _MOST_HOSTS):
+                break
+            if task.kind == HOST and layout.maps:
                 break
         else:
             passed.append(task)
@@ -78,7 +81,7 @@ def _grow(remaining: Sequence[Task]) -> list[Layout]:
 def _joined(members: Sequence[Task], task: Task) -> Layout | None:
     def is_related(member: Task) -> bool:
         shares = not member.uses.keys().isdisjoint(task.uses)
-        return shares or member.footprint.box == task.footprint.box
+        return shares or (member.kind == MAP and member.footprint.box == task.footprint.box)
 
     if task.options == members[0].options and any(map(is_related, members)):
         with suppress(Declined):

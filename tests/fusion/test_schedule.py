@@ -70,3 +70,8 @@ def test_maps_run_inside_a_reduction_unless_that_has_lost():
 def test_a_stencil_recomputes_unless_it_overwrites_what_that_needs():
     assert plan(mapping(1, 0), mapping(2, 1, taps=3), dead=[1]) == [([0, 1], {2})]
     assert [s[0] for s in plan(mapping(1, 0), mapping(0, 1, taps=3))] == [[0], [1]]
+
+
+def test_independent_reductions_of_one_input_share_a_kernel():
+    tasks = reduction(1, 0), opaque(2, 1), reduction(3, 0), reduction(4, 3), reduction(6, 5)
+    assert [s[0] for s in plan(*tasks)] == [[0, 2], [1], [3], [4]]

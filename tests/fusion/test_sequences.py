@@ -31,3 +31,17 @@ def test_array_expressions_with_slices_and_a_reduction(user):
     assert outcome.out == user.run(ARRAYS, LAUNCHOPT=None).out
     fused = {kernel["name"] for kernel in outcome.kernels if kernel["fused_launches"]}
     assert fused >= {"multiply", "axpbyz"}
+
+
+def test_reductions_that_share_an_input(user):
+    code = """
+        import pyopencl.array as cla
+
+        queue, random = cl.CommandQueue(context()), np.random.default_rng(0)
+        a, b = (cla.to_device(queue, random.random(1_000_003, f32)) for _ in range(2))
+        for _ in range(3):
+            print([each.get().tobytes() for each in (cla.sum(a), cla.dot(a, b), cla.dot(b, a))])
+    """
+    outcome = user.run(code, MODE="sync")
+    assert outcome.out == user.run(code, LAUNCHOPT=None).out
+    assert any(kernel["fused_launches"] for kernel in outcome.kernels)
