@@ -8,7 +8,7 @@ from .analysis.cfg import Cfg, Loop
 from .errors import Declined
 from .facts import Facts, Plan, Target
 from .ir.builder import Builder
-from .ir.builtins import builtin
+from .ir.builtins import Effect, builtin, effect
 from .ir.model import Const, Function, Inst, Param, Value, const
 from .ir.rewrite import backward_slice, rewrite
 from .ir.types import DOUBLE, FLOAT, I1, LOCAL, integer
@@ -46,9 +46,12 @@ def contract(function: Function, mode: str) -> None:
     rewrite(function, visit)
 
 
-def expose_quotients(function: Function) -> None:
-    """Spell out NVIDIA's division where its last step, a product, is fused into a sum."""
-    summed = only_summed(function)
+def expose_quotients(function: Function, fused: bool) -> None:
+    """Spell out NVIDIA's division, whose last step is a product, where a sum takes its result.
+
+    The `fused` ones go ahead of `contract`. The rest follow it, so that they stay rounded.
+    """
+    summed = _summed_nearby(function) if fused else _summed_at_all(function)
 
     def visit(b: Builder, inst: Inst) -> Value | None:
         if inst.op != "fdiv" or inst.type.scalar is not FLOAT or inst not in summed:
@@ -67,6 +70,22 @@ def expose_quotients(function: Function) -> None:
         return b.emit("fmul", type_, top, b.emit("fdiv", type_, power(0), bottom))
 
     rewrite(function, visit)
+
+
+def _summed_at_all(function: Function) -> set[Value]:
+    sums = (inst for inst in function.insts() if inst.op in ("fadd", "fsub", "fneg"))
+    return {arg for inst in sums for arg in inst.args}
+
+
+def _summed_nearby(function: Function) -> set[Value]:
+    """Unlike a product, a division is not moved to its sum across a loop or a barrier."""
+    cfg, stretch, count, last = Cfg(function), {}, 0, None
+    for block in cfg.order:
+        count, last = count + (cfg.loop_of[block] is not last), cfg.loop_of[block]
+        for inst in block.insts:
+            stretch[inst] = count = count + (effect(inst) is Effect.BARRIER)
+    uses = ((arg, inst) for inst in stretch for arg in inst.args if isinstance(arg, Inst))
+    return {*only_summed(function)} - {arg for arg, inst in uses if stretch[arg] != stretch[inst]}
 
 
 def only_summed(function: Function) -> set[Inst]:

@@ -25,6 +25,7 @@ _OPTIONS = (
     "-replexitval=never",  # closed forms need integers wider than 64 bits
     "-sink-common-insts=false",  # it makes gathers of loads that each had one address
     "-unroll-peel-max-count=0",
+    "-instcombine-code-sinking=false",  # where a division stands decides how NVIDIA rounds it
 )
 
 

@@ -48,11 +48,16 @@ def load_kernel(units: Sequence[str], name: str, target: Target) -> Function:
     if function.size > LARGEST_KERNEL:
         raise Declined(f"it has more than {LARGEST_KERNEL:,} instructions")
     lower_builtins(function)
-    if target.fuses_quotients and target.contraction == "anywhere":
-        floats.expose_quotients(function)
-        function = llvm.optimize(function, llvm.FOLD)  # the assembler inverts constants exactly
+    function = _with_quotients_exposed(function, target, fused=True)
     floats.contract(function, target.contraction)
-    return function
+    return _with_quotients_exposed(function, target, fused=False)
+
+
+def _with_quotients_exposed(function: Function, target: Target, fused: bool) -> Function:
+    if not (target.fuses_quotients and target.contraction == "anywhere"):
+        return function
+    floats.expose_quotients(function, fused)
+    return llvm.optimize(function, llvm.FOLD)  # the assembler inverts constants exactly
 
 
 @dataclass(frozen=True)

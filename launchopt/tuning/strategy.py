@@ -15,6 +15,7 @@ STEPS = (1, 4, 16, 64)
 _MOST_COPIES = 64
 _FEWEST_STAGED = 32  # turns of a loop
 _STAGED_ROW = 512  # bytes of a tile for each work-item
+_SHORT_THREAD = 200  # instructions
 _MOST_CODE = 6000  # instructions times copies, beyond which drivers take seconds
 
 
@@ -35,6 +36,7 @@ def candidates(space: Space, trials: Sequence[Trial]) -> Iterator[Plan]:
     guesses = (_gpu_guesses if space.gpu else _cpu_guesses)(space, space.traits)
     if space.gpu and not space.cooperative:
         yield from _staged_guesses(space, space.traits)
+        yield from (p for p in _transposing_guesses(space, space.traits) if fits(space, p))
     if space.traits.counts and not space.cooperative:
         yield _counting_guess(space, space.traits)
     yield from (_fitted(space, plan) for plan in guesses)
@@ -99,13 +101,16 @@ def _gpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     lane, other = _axes(space, traits)
     base = Plan(1, lane, unroll=UNROLL[2], interior=True)
     items = prod(space.extent)
-    if space.cooperative or items >= space.units * 2048:
+    # Merged, those wait for their slowest lane, and take the driver many seconds to build.
+    if not traits.hard_loops and (space.cooperative or items >= space.units * 2048):
         if other is not None:
             yield replace(base, lanes=4, copies=_along(other, 8 if traits.loops else 2), steps=4)
             yield replace(base, lanes=4, copies=_along(other, 4), steps=4)
         yield replace(base, lanes=4, steps=4)
     yield replace(base, steps=64 if items < space.units * 256 else 16)
     yield replace(base, steps=4)
+    if traits.hard_loops and other is not None:
+        yield replace(base, copies=_along(other, 2), unroll=0)
 
 
 def _staged_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
@@ -129,6 +134,14 @@ def _staged_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
         helpers = 8 if items < space.units * 256 else 2 if items < space.units * 1024 else 1
         group = _along(lane, 32 if helpers > 1 else 128)
         yield replace(base, group=group, helpers=helpers, stage=max(turns * helpers // 8, 4))
+
+
+def _transposing_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
+    """Square tiles in a square warp, whose threads then read and write whole sectors."""
+    lane, other = _axes(space, traits)
+    if other is not None and min(traits.gathers[lane], traits.gathers[other]) >= 1:
+        group = _along(other, 32, _along(lane, 8))
+        yield Plan(4, lane, _along(other, 4), group, unroll=UNROLL[2], interior=True)
 
 
 def _counting_guess(space: Space, traits: Traits) -> Plan:
@@ -175,7 +188,9 @@ def _affordable(space: Space, traits: Traits, plan: Plan, margin: int = 1) -> bo
 def _group(space: Space, traits: Traits, plan: Plan) -> Triple:
     """On a GPU, enough threads. On a CPU, enough work to hide the cost of starting a group."""
     group, tiles = ONES, _tiles(space, plan.tile)
-    wanted = 128 if space.gpu else 20_000 / (traits.work * prod(plan.copies))
+    wanted = 20_000 / (traits.work * prod(plan.copies))
+    if space.gpu:  # small groups of short threads end faster than the GPU starts them
+        wanted = 256 if traits.work * prod(plan.tile) < _SHORT_THREAD else 128
     if plan.counters:  # the more updates a group gathers, the less its counters cost
         wanted = 1024 if space.gpu else inf
     if space.gpu:
@@ -211,8 +226,11 @@ def fits(space: Space, plan: Plan) -> bool:
 
 
 def _moves(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Plan]]:
-    changes = _changes(space, traits, plan)
-    return ((name, moved) for name, moved in changes if moved != plan and fits(space, moved))
+    for name, moved in _changes(space, traits, plan):
+        if moved.regroups and not moved.group:  # from a plan that only binds
+            moved = moved if space.cooperative else _fitted(space, moved)
+        if moved != plan and fits(space, moved):
+            yield name, moved
 
 
 def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Plan]]:

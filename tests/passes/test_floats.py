@@ -47,8 +47,24 @@ def test_a_fused_division_is_spelled_out_at_every_scale():
     launch = Launch(source, (256,), None, [c, a, b])
     specializer = launch.specializer()
     kernel = specializer.kernel.clone()
-    expose_quotients(kernel)
+    expose_quotients(kernel, fused=True)
     contract(kernel, "anywhere")
     compiled = replace(specializer, kernel=kernel).compile(Plan())
     assert "fma(" in compiled.emitted.source
     np.testing.assert_allclose(launch.variant(compiled)[0], c + a / b, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "between", ["barrier(CLK_GLOBAL_MEM_FENCE);", "for (int j = 0; j < n; j++) out[j + 256] = 1;"]
+)
+def test_a_division_far_from_its_sum_stays_rounded(between):
+    source = f"""kernel void k(global float *out, global const float *a, int n) {{
+        int i = get_global_id(0); float q = a[i] / a[i + 1]; {between} out[i] += q; }}"""
+    kernel = (
+        Launch(source, (256,), (64,), [floats(512), floats(257), np.int32(9)]).specializer().kernel
+    )
+    expose_quotients(kernel, fused=True)
+    contract(kernel, "anywhere")
+    expose_quotients(kernel, fused=False)
+    (total,) = (inst for inst in kernel.insts() if inst.op == "fadd")
+    assert "fmul" in [arg.op for arg in total.args]
