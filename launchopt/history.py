@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from .devices import DeviceId
 from .passes.facts import Facts, Grid, Plan
-from .recording import Geometry
+from .recording import Geometry, Recording
 
 _MOST_ENTRIES = 64
 
@@ -19,6 +20,7 @@ class Parameter:
     read: bool = False
     written: bool = False
     floats: int = 0  # the size of a buffer's floats, if they can safely be replaced
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,37 @@ class Entry:
     finished: bool = False
     contended: bool = False  # something else was running during its timings
     tables: bool = False  # binding small tables pays, which each process must do for itself
+    obstacle: str | None = None  # to merging its work-items
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a variant was made from, and its OpenCL C."""
+
+    device: DeviceId
+    relaxed: bool
+    launch: Recording
+    code: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How often a kernel was launched, over all runs."""
+
+    name: str
+    device: str
+    launches: int = 0
+    specialized: int = 0
+    fused: int = 0
+    reason: str | None = None  # why it last ran as stock
+
+    def following(self, earlier: Usage) -> Usage:
+        return replace(
+            self,
+            launches=earlier.launches + self.launches,
+            specialized=earlier.specialized + self.specialized,
+            fused=earlier.fused + self.fused,
+        )
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .cache.keys import code_version, digest
 from .codec import decode, encode
 from .devices import DeviceId
-from .history import Entry, History, Variant
+from .history import Entry, History, Origin, Usage, Variant
 from .recording import Recording
 from .settings import settings
 
 if TYPE_CHECKING:
     from .cache.store import Store
+
+_MOST_USAGES = 1000
 
 
 @cache
@@ -36,15 +38,22 @@ def key(kind: str, device: DeviceId, *parts: str) -> str:
     return f"{environment()}/{kind}/{digest(repr((device, settings().relaxed)), *parts)}"
 
 
-def keep_variant(device: DeviceId, recording: Recording, entry: Entry, binary: bytes) -> None:
+def keep_variant(
+    device: DeviceId, recording: Recording, entry: Entry, binary: bytes, code: str
+) -> None:
     """Store a variant's build, and its launch without the data, for an export to rebuild it."""
     assert entry.variant
     store().put_bytes(entry.variant.binary, binary)
-    origin = {"device": encode(device), "relaxed": settings().relaxed, "launch": encode(recording)}
-    store().put(origin_key(entry, entry.variant), origin)
+    made = Origin(device, settings().relaxed, recording, code)
+    store().put(_origin_key(entry, entry.variant), encode(made))
 
 
-def origin_key(entry: Entry, variant: Variant) -> str:
+def origin(entry: Entry) -> Origin | None:
+    found = entry.variant and store().get(_origin_key(entry, entry.variant))
+    return decode(Origin, found) if found else None
+
+
+def _origin_key(entry: Entry, variant: Variant) -> str:
     return f"{variant.binary}/{digest(repr(entry.signature))[:16]}"
 
 
@@ -63,17 +72,40 @@ def update_history(
     return decode(History, store().update(name, changed)["history"])
 
 
-def histories() -> Iterator[tuple[str, str, History]]:
-    """The name, the device and the history of each kernel."""
+def keyed_histories() -> Iterator[tuple[str, str, str, History]]:
     for name in store().keys(f"{environment()}/kernel/"):
         if found := store().get(name):
-            yield found["name"], found["device"], decode(History, found["history"])
+            yield name, found["name"], found["device"], decode(History, found["history"])
+
+
+def histories() -> Iterator[tuple[str, str, History]]:
+    """The name, the device and the history of each kernel."""
+    return (found[1:] for found in keyed_histories())
+
+
+def usages() -> dict[str, Usage]:
+    """By the keys of their histories, where they have any."""
+    found = store().get(f"{environment()}/usage") or {}
+    return {name: decode(Usage, each) for name, each in found.items()}
+
+
+def add_usages(new: Mapping[str, Usage]) -> None:
+    """All lie in one entry, so that a short script pays for one write."""
+
+    def added(old: dict[str, Any] | None) -> dict[str, Any]:
+        merged = dict(old or {})
+        for name, usage in new.items():
+            earlier = merged.pop(name, None)
+            merged[name] = encode(usage.following(decode(Usage, earlier)) if earlier else usage)
+        return dict(list(merged.items())[-_MOST_USAGES:])
+
+    store().update(f"{environment()}/usage", added)
 
 
 def unusable() -> list[str]:
     """What other releases or settings made, and builds that a faster one has replaced."""
     entries = (entry for *_, history in histories() for entry in history.entries)
-    pairs = ((e.variant.binary, origin_key(e, e.variant)) for e in entries if e.variant)
+    pairs = ((e.variant.binary, _origin_key(e, e.variant)) for e in entries if e.variant)
     used = {name for pair in pairs for name in pair}
     names = store().keys()
     return [

@@ -77,7 +77,7 @@ def _summed_at_all(function: Function) -> set[Value]:
     return {arg for inst in sums for arg in inst.args}
 
 
-def _summed_nearby(function: Function) -> set[Value]:
+def _summed_nearby(function: Function) -> set[Inst]:
     """Unlike a product, a division is not moved to its sum across a loop or a barrier."""
     cfg, stretch, count, last = Cfg(function), {}, 0, None
     for block in cfg.order:
@@ -85,7 +85,7 @@ def _summed_nearby(function: Function) -> set[Value]:
         for inst in block.insts:
             stretch[inst] = count = count + (effect(inst) is Effect.BARRIER)
     uses = ((arg, inst) for inst in stretch for arg in inst.args if isinstance(arg, Inst))
-    return {*only_summed(function)} - {arg for arg, inst in uses if stretch[arg] != stretch[inst]}
+    return only_summed(function) - {arg for arg, inst in uses if stretch[arg] != stretch[inst]}
 
 
 def only_summed(function: Function) -> set[Inst]:

@@ -6,7 +6,9 @@ import argparse
 from collections.abc import Sequence
 
 from .. import __version__
-from . import cache, calibrate, demo, doctor, omp, record, replay, tune, warm
+from . import cache, calibrate, demo, doctor, explain, omp, record, replay, report, tune, warm
+
+_COMMANDS = demo, doctor, warm, report, explain, record, replay, tune, omp, calibrate, cache
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"launchopt {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, doctor, warm, record, replay, tune, omp, calibrate, cache):
+    for module in _COMMANDS:
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.configure(command)

@@ -95,6 +95,11 @@ def to_ir(clang: list[str], unit: Unit, macros: Mapping[str, str | None]) -> str
     return done.stdout.decode()
 
 
+def parameter_names(ir: str, kernel: str) -> list[str]:
+    head = re.search(rf"^define .*@{re.escape(kernel)}(\(.*)", ir, re.M)
+    return re.findall(r' %"?([^\s",)]+)"?[,)]', head[1]) if head else []
+
+
 def _prelude(macros: Mapping[str, str | None], options: list[str]) -> str:
     lines = [_PRELUDE.read_text()]
     for name, value in _CONSTANTS.items():

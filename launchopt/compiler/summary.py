@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain, repeat
 
 from ..history import Parameter
 from ..passes.addresses import address_of
@@ -22,7 +24,7 @@ from ..passes.privatize import counted_buffers
 _TYPICAL_TRIPS = 32
 
 
-def describe_parameters(kernel: Function) -> tuple[Parameter, ...]:
+def describe_parameters(kernel: Function, names: Sequence[str] = ()) -> tuple[Parameter, ...]:
     reads, writes = set(), set()
     elements: dict[Value, set[Type | None]] = defaultdict(set)
     for access in all_accesses(kernel):
@@ -49,7 +51,8 @@ def describe_parameters(kernel: Function) -> tuple[Parameter, ...]:
         floats = element.size if element and free else 0
         return Parameter(kind, read=param in reads, written=param in writes, floats=floats)
 
-    return tuple(map(describe, kernel.params))
+    labels = chain(names, repeat(""))
+    return tuple(replace(describe(param), name=next(labels)) for param in kernel.params)
 
 
 def inexact_calls(kernel: Function) -> dict[Builtin, Type]:

@@ -177,13 +177,14 @@ def _key(candidate: Candidate) -> object:
 
 
 def _findings(subject: Subject) -> Answer:
+    banned, code = tuple(subject.banned), subject.contest.code if subject.contest else ""
     return Answer(
         problem=None if subject.contest else subject.reason,
         space=subject.space if subject.contest else None,
         tail=subject.tail,
         steered=subject.steered,
         tables=bool(subject.contest and subject.contest.specializer.tables),
-        learned=replace(subject.learned, entry=subject.entry, banned=tuple(subject.banned)),
+        learned=replace(subject.learned, entry=subject.entry, banned=banned, code=code),
     )
 
 

@@ -16,7 +16,7 @@ from filelock import FileLock
 from .. import storage
 from ..cache.store import Store
 from ..codec import decode, encode
-from ..devices import DeviceId, identify
+from ..devices import identify
 from ..history import Entry, History
 from ..recording import Recording
 from ..settings import settings
@@ -68,12 +68,12 @@ def _variants(keep: Callable[[bytes], str]) -> Iterator[formats.Variant]:
         for entry in history.entries:
             if not ((variant := entry.variant) and history.allows(variant.plan)):
                 continue
-            if origin := storage.store().get(storage.origin_key(entry, variant)):
-                outline = _outline(decode(Recording, origin["launch"]), entry, history)
-                device = device_document(decode(DeviceId, origin["device"]))
+            if origin := storage.origin(entry):
+                outline = _outline(origin.launch, entry, history)
+                device = device_document(origin.device)
                 call, plan = to_document(outline, keep), encode(variant.plan)
                 fused = outline.recording.program.chain is not None
-                yield formats.Variant(device, origin["relaxed"], call, plan, variant.speedup, fused)
+                yield formats.Variant(device, origin.relaxed, call, plan, variant.speedup, fused)
 
 
 def _outline(recording: Recording, entry: Entry, history: History) -> Outline:

@@ -16,6 +16,6 @@ def require_cache() -> None:
 
 def keep(device: DeviceId, recording: Recording, learned: Progress, blobs: list[bytes]) -> None:
     if blobs and learned.entry:
-        storage.keep_variant(device, recording, learned.entry, blobs[0])
+        storage.keep_variant(device, recording, learned.entry, blobs[0], learned.code)
     key = storage.key("kernel", device, recording.program.digest, recording.name)
     storage.update_history(key, {"name": recording.name, "device": device.name}, learned.added_to)

@@ -31,7 +31,7 @@ class Family:
     def __init__(self, program: Program, name: str, device: DeviceId) -> None:
         self.program, self.name, self.device = program, name, device
         self.key = storage.key("kernel", device, program.digest, name)
-        self.tally: Tally = tally_for(self.key, name)
+        self.tally: Tally = tally_for(self.key, name, device=device.name)
         self.routers: weakref.WeakValueDictionary[int, Router] = weakref.WeakValueDictionary()
         self.changing: set[Slot] = set()
         self._seen: dict[Slot, set[object]] = defaultdict(set)

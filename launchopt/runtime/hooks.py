@@ -49,5 +49,6 @@ def _shut_down() -> None:
     for family in list(families.values()):
         if family.unsaved.cost > _WORTH_SAVING:
             family.save()
+    report.save()
     if report.tallies or os.environ.get("LAUNCHOPT_REPORT"):
         report.write()

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..history import Variant
+from .. import storage
+from ..history import Usage, Variant
 from ..settings import log, settings
 
 _PROCESS = os.getpid()
 
 
 class Tally:
-    def __init__(self, name: str, reason: str | None) -> None:
-        self.name, self.reason = name, reason
+    def __init__(self, name: str, reason: str | None, device: str = "") -> None:
+        self.name, self.reason, self.device = name, reason, device
         self.launches = self.specialized = self.fused = 0
         self.speedups: dict[str, float] = {}  # of the variants that ran
         self._stock_equivalent = 0.0
@@ -51,8 +52,22 @@ tallies: dict[str, Tally] = {}
 amendments: list[Callable[[list[dict[str, Any]]], list[dict[str, Any]]]] = []
 
 
-def tally_for(key: str, name: str, reason: str | None = None) -> Tally:
-    return tallies.setdefault(key, Tally(name, reason))
+def tally_for(key: str, name: str, reason: str | None = None, device: str = "") -> Tally:
+    return tallies.setdefault(key, Tally(name, reason, device))
+
+
+class Report(dict[str, Any]):
+    def _repr_html_(self) -> str:
+        """For Jupyter."""
+        from html import escape
+
+        def row(tag: str, cells: Iterable[object]) -> str:
+            texts = (f"{c:.1f}x" if isinstance(c, float) else "" if c is None else c for c in cells)
+            return "<tr>" + "".join(f"<{tag}>{escape(str(text))}</{tag}>" for text in texts)
+
+        columns = list(Tally("", None).row())
+        rows = (row("td", map(kernel.get, columns)) for kernel in self["kernels"])
+        return f"<table>{row('th', columns)}{''.join(rows)}</table>"
 
 
 def report() -> dict[str, Any]:
@@ -60,7 +75,18 @@ def report() -> dict[str, Any]:
     rows = [tally.row() for tally in list(tallies.values()) if tally.launches]
     for amend in amendments:
         rows = amend(rows)
-    return {"kernels": rows}
+    return Report(kernels=rows)
+
+
+def save() -> None:
+    """Add this process's launches to those that `launchopt report` shows."""
+    new = {
+        key: Usage(t.name, t.device, t.launches, t.specialized, t.fused, t.reason)
+        for key, t in list(tallies.items())
+        if t.launches and t.device
+    }
+    if new and os.getpid() == _PROCESS and settings().mode != "cached":
+        storage.add_usages(new)
 
 
 def write() -> None:

@@ -34,7 +34,8 @@ def router_of(kernel: cl.Kernel, queue: cl.CommandQueue) -> Router:
     key = reason or (program and program.digest), name, kernel.num_args, context, device
     if (router := _routers.get(key)) is None:
         family = family_of(program, name, identify(device)) if program and not reason else None
-        tally = family.tally if family else tally_for(f"{name}: {reason}", name, reason)
+        label = device.name.strip()
+        tally = family.tally if family else tally_for(f"{name}: {reason}", name, reason, label)
         router = _routers[key] = Router(tally, family, kernel, device)
         if family:
             family.routers[id(router)] = router

@@ -125,7 +125,8 @@ class _Search:
                     self.family.private[entry.signature] = entry, blobs[0]
                     private.leave_no_copy(blobs[0])
                 elif job and blobs and progress.entry:
-                    storage.keep_variant(job.device, job.recording, progress.entry, blobs[0])
+                    made = progress.entry, blobs[0], progress.code
+                    storage.keep_variant(job.device, job.recording, *made)
                 self._note(progress)
         elif self.blocking:
             self.refuse("another process was searching on its device")

@@ -44,6 +44,10 @@ class Contest:
         self._seen: set[object] = set()
         self._sound: frozenset[str] | None = None  # transformations that have given the right bits
 
+    @property
+    def code(self) -> str:
+        return self.best.compiled.emitted.source if self.best else ""
+
     def build(self, plan: Plan, compiled: Compiled | None = None) -> Built:
         recording, compiled = self.replay.recording, compiled or self.specializer.compile(plan)
         source = compiled.emitted.source

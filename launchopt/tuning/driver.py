@@ -92,6 +92,10 @@ class Driver:
             },
         )
 
+    def parameter_names(self, program: Program, name: str) -> list[str]:
+        """Of the kernel that was loaded last. A chain's have none."""
+        return clang.parameter_names("".join(self._ir.get(program.digest, ())), name)
+
     def _require_own_roundings(self, kernel: Function, options: Sequence[str]) -> None:
         """Variants round a built-in's result, so the original must do that too."""
         summed = {builtin(inst.callee) for inst in only_summed(kernel)}

@@ -51,6 +51,7 @@ class Progress:
     trying: Plan | None = None
     parameters: tuple[Parameter, ...] | None = None
     entry: Entry | None = None
+    code: str = ""  # of a new variant
     private: Variant | None = None  # for `entry`'s signature; it holds data, so is never stored
     banned: tuple[str, ...] = ()
     declined: str | None = None  # for every signature

@@ -63,7 +63,8 @@ class Search:
         self.driver.relaxed = settings().relaxed and _RELAXING not in self.banned
         try:
             kernel, target = self.driver.load(recording.program, recording.name)
-            parameters = describe_parameters(kernel)
+            names = self.driver.parameter_names(recording.program, recording.name)
+            parameters = describe_parameters(kernel, names)
         except Declined as reason:
             self.tell(Progress(declined=str(reason)), ())
             return
@@ -102,10 +103,11 @@ class Search:
         (folder := root / f"{recording.name}-{label}").mkdir(parents=True, exist_ok=True)
         (folder / f"{len(self.entry.trials):03}-{name}").write_text(text)
 
-    def _publish(self, binary: Sequence[bytes] = (), **changes: Any) -> None:
+    def _publish(self, binary: Sequence[bytes] = (), code: str = "", **changes: Any) -> None:
         spent = self.spent + time.monotonic() - self.started
         self.entry = replace(self.entry, spent=spent, **changes)
-        self.tell(Progress(_BUILD_PATIENCE, entry=self.entry, banned=tuple(self.banned)), binary)
+        banned = tuple(self.banned)
+        self.tell(Progress(_BUILD_PATIENCE, entry=self.entry, code=code, banned=banned), binary)
 
     def _open(self, specializer: Specializer, replay: Replay) -> Contest:
         job = self.job
@@ -136,6 +138,7 @@ class Search:
         reason = specializer.obstacle or next(filter(None, problems), "nothing was clearly faster")
         self._publish(
             finished=plan is None,
+            obstacle=specializer.obstacle,
             tables=contest.private is not None,
             contended=self.entry.contended or job.busy or loaded,
             reason=None if self.entry.variant else reason,
@@ -208,9 +211,8 @@ class Search:
         trial = self._judge(contest, plan, enter)
         variant, binary = contest.winner or (None, b"")
         fresh = variant is not None and variant.plan == plan
-        self._publish(
-            [binary] * fresh, trials=(*self.entry.trials, trial), variant=variant, reason=None
-        )
+        code, trials = contest.code * fresh, (*self.entry.trials, trial)
+        self._publish([binary] * fresh, code, trials=trials, variant=variant, reason=None)
 
 
 def typical_values(recording: Recording) -> dict[str, int]:

@@ -1,0 +1,82 @@
+"""What the cache knows about each kernel, summed over all runs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from .. import storage
+from ..history import Entry, History, Usage
+from .advice import advice_for
+
+_UNSEARCHED = "it has not run long enough to pay for a search"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    usage: Usage
+    history: History
+
+    @property
+    def name(self) -> str:
+        return self.usage.name
+
+    @property
+    def main(self) -> Entry | None:
+        """The signature whose variant spares the most time in a launch."""
+        return max((e for e in self.history.entries if e.variant), key=spared, default=None)
+
+    @property
+    def speedup(self) -> float:
+        return self.main.variant.speedup if self.main and self.main.variant else 1.0
+
+    @property
+    def search_seconds(self) -> float:
+        return sum(entry.spent for entry in self.history.entries)
+
+    @property
+    def break_even(self) -> int | None:
+        """The launches after which the searches have paid for themselves."""
+        return math.ceil(self.search_seconds / spared(self.main)) if self.main else None
+
+    @property
+    def reason(self) -> str | None:
+        if self.main or self.usage.fused:
+            return None
+        stored = (entry.reason for entry in self.history.entries)
+        return next(filter(None, (self.history.declined, *stored, self.usage.reason)), _UNSEARCHED)
+
+    @property
+    def advice(self) -> str | None:
+        return advice_for(self.reason) if self.reason else None
+
+    def row(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "device": self.usage.device,
+            "launches": self.usage.launches,
+            "specialized_launches": self.usage.specialized,
+            "fused_launches": self.usage.fused,
+            "variants": sum(bool(entry.variant) for entry in self.history.entries),
+            "seconds": self.history.cost,
+            "saved_seconds": self.history.saved,
+            "speedup": self.speedup,
+            "search_seconds": self.search_seconds,
+            "break_even": self.break_even,
+            "reason": self.reason,
+            "advice": self.advice,
+        }
+
+
+def spared(entry: Entry) -> float:
+    return entry.seconds * (1 - 1 / entry.variant.speedup) if entry.variant else 0.0
+
+
+def kernels() -> list[Kernel]:
+    """Those that took the most time come first."""
+    usages, found = storage.usages(), []
+    for key, name, device, history in storage.keyed_histories():
+        found.append(Kernel(usages.pop(key, Usage(name, device)), history))
+    found += [Kernel(usage, History()) for usage in usages.values()]
+    return sorted(found, key=lambda k: (-k.history.cost, -k.search_seconds, -k.usage.launches))
