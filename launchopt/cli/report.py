@@ -34,7 +34,7 @@ def _cells(kernel: Kernel) -> tuple[str, ...]:
     return (
         kernel.name,
         f"{kernel.usage.launches:,}",
-        words.seconds(kernel.history.cost),
+        words.seconds(kernel.seconds),
         f"{kernel.speedup:.1f}x" if kernel.main else "-",
         words.seconds(kernel.search_seconds),
         f"{kernel.break_even:,} launches" if kernel.main else "-",

@@ -32,6 +32,15 @@ class Kernel:
         return self.main.variant.speedup if self.main and self.main.variant else 1.0
 
     @property
+    def seconds(self) -> float:
+        """As sampled, or for runs too short for that, from the search's timing of a launch."""
+        if self.history.cost or not self.history.entries:
+            return self.history.cost
+        usage, entry = self.usage, self.main or self.history.entries[-1]
+        alone = usage.launches - usage.fused
+        return max(0.0, entry.seconds * alone - spared(entry) * (usage.specialized - usage.fused))
+
+    @property
     def search_seconds(self) -> float:
         return sum(entry.spent for entry in self.history.entries)
 
@@ -59,8 +68,7 @@ class Kernel:
             "specialized_launches": self.usage.specialized,
             "fused_launches": self.usage.fused,
             "variants": sum(bool(entry.variant) for entry in self.history.entries),
-            "seconds": self.history.cost,
-            "saved_seconds": self.history.saved,
+            "seconds": self.seconds,
             "speedup": self.speedup,
             "search_seconds": self.search_seconds,
             "break_even": self.break_even,
@@ -79,4 +87,4 @@ def kernels() -> list[Kernel]:
     for key, name, device, history in storage.keyed_histories():
         found.append(Kernel(usages.pop(key, Usage(name, device)), history))
     found += [Kernel(usage, History()) for usage in usages.values()]
-    return sorted(found, key=lambda k: (-k.history.cost, -k.search_seconds, -k.usage.launches))
+    return sorted(found, key=lambda k: (-k.seconds, -k.search_seconds, -k.usage.launches))

@@ -63,7 +63,7 @@ def render(kernels: Sequence[Kernel]) -> str:
         kernels=kernels,
         detailed=[kernel for kernel in kernels if kernel.history.entries][:_MOST_DETAILED],
         faster=sorted((k for k in kernels if k.main), key=lambda k: -k.speedup)[:_MOST_BARS],
-        costly=[kernel for kernel in kernels if kernel.history.cost][:_MOST_BARS],
+        costly=[kernel for kernel in kernels if kernel.seconds][:_MOST_BARS],
         words=words,
         origin=storage.origin,
         source=_source,
