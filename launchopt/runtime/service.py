@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from . import events, reserve
@@ -21,6 +23,7 @@ class _Service:
         self.changed = threading.Condition()
         self.queued: list[Request] = []  # the one being searched included
         self.waiting = 0
+        self.surveying = False  # surveys are quick, and no search starts between them
         self.closed = False
         self.thread: threading.Thread | None = None
         self.searcher: Searcher | None = None
@@ -44,7 +47,7 @@ class _Service:
 
     def _serve_one(self, searcher: Searcher) -> None:
         with self.changed:
-            ready = [request for request in self.queued if request.snapshot.ready]
+            ready = [each for each in self.queued if each.snapshot.ready and not self.surveying]
             if not ready and not self.closed:
                 self.changed.wait(_POLL if self.queued else _IDLE_POLL)
         if not ready:
@@ -68,6 +71,19 @@ def _urgency(request: Request) -> tuple[bool, float]:
 
 _service = _Service()
 _inherited: list[object] = []
+
+
+@contextmanager
+def surveying() -> Iterator[None]:
+    _service.surveying = True
+    try:
+        yield
+    finally:
+        _service.surveying = False
+
+
+def is_surveying() -> bool:
+    return _service.surveying
 
 
 def is_queued(family: Family) -> bool:

@@ -159,6 +159,8 @@ class Group:
     def _wants_recording(self, route: Route) -> bool:
         if len(_searched) >= _MOST_SEARCHED and self.family.key not in _searched:
             return False
+        if service.is_surveying():  # this may be a fragment of a longer chain
+            return False
         if settings().mode == "background":
             route.wanted |= bool(policy.allowance(self.family.account)) or self._takes_advance()
         early = self.family.early_recordings < policy.FEW_VALUES

@@ -220,7 +220,7 @@ def _fuse(
         first.credit = PAYING_CREDIT
     if event is not None and not first.leads:
         first.leads = True
-        first.note(leads=True)
+        first.note(first.family.history.parameters, leads=True)
     return event
 
 

@@ -12,6 +12,7 @@ import pyopencl as cl
 
 from ... import storage
 from ...codec import decode
+from ...history import Parameter
 from ...passes.facts import Facts, Pointer
 from ...passes.fusion.footprint import Footprint
 from ...recording import Geometry
@@ -60,9 +61,8 @@ class Stage:
         self.credit = PAYING_CREDIT if self.leads else TRIAL_CREDIT * Member.scouting
         self.surveyed = True
 
-    def note(self, **notes: Any) -> None:
+    def note(self, parameters: Sequence[Parameter] | None, **notes: Any) -> None:
         """Keep `notes` for later runs, under the scalars that are now known to steer."""
-        parameters = self.family.history.parameters
         if parameters is None or settings().mode == "cached":
             return
         steering = (self.scalars.get(i) for i, each in enumerate(parameters) if each.binds)

@@ -58,11 +58,12 @@ def _start(least_launches: int) -> None:
 
 
 def _survey_all(stages: Sequence[Stage]) -> None:
-    for stage in stages:
-        seconds = survey(stage)
-        watch.pending.pop(stage, None)
-        for account in (stage.family.unsaved, policy.process):
-            account.spent += seconds
+    with service.surveying():
+        for stage in stages:
+            seconds = survey(stage)
+            watch.pending.pop(stage, None)
+            for account in (stage.family.unsaved, policy.process):
+                account.spent += seconds
     _wake()
 
 
@@ -87,8 +88,9 @@ def survey(stage: Stage) -> float:
             started = time.monotonic()
             for progress, _ in worker.run(("launchopt.tuning.chains", encode(job)), ()):
                 known = family.history.parameters
+                # First, since the program's next launch looks for it once the parameters are known.
+                stage.note(progress.parameters, footprint=progress.answer)
                 family.save(progress.added_to)
-                stage.note(footprint=progress.answer)
                 if known:  # or else it holds scalars that do not steer, and is about to be replaced
                     stage.adopt({"footprint": progress.answer})
             seconds = time.monotonic() - started
