@@ -9,7 +9,8 @@ from programs.user import User
 # A loaded machine must not cut a chain short, except in the test of the time limit.
 PATIENT = """
 from relay import *
-from launchopt.runtime.fusion import scheduler
+from launchopt.runtime.fusion import groups, scheduler
+groups._HOLDING = 0  # nor must a quick one find the chain too short
 usual_tick, scheduler._TICK = scheduler._TICK, 60
 relay = Relay()
 """

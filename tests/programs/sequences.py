@@ -20,7 +20,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
-W, H = 176, 96
+W, H = 176, 384  # large enough for a fused kernel to be adopted on a quick machine
 N, GROUP, LASTING = W * H, 64, 3
 BYTES = 4 * N
 MF, COMPLETE = cl.mem_flags, cl.command_execution_status.COMPLETE
