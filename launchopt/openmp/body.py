@@ -142,7 +142,8 @@ class Separation:
         self._repeat(self._arrays)
         if any(i.op == "store" and i.args[0].type is POINTER for i in self.function.insts()):
             raise Declined("it stores a pointer")
-        self._repeat(self._preload)
+        while self._preload():
+            pass
         self._check_inherited()
         for inst in list(self.function.insts()):
             if inst.op == "alloca" and inst.detail > _LARGEST_PRIVATE:
@@ -253,12 +254,15 @@ class Separation:
         self.inherited[before.name] = origin
         entry.store(before, cell)
         entry.jump(self.function.blocks[1])
-        last = self._result(origin, "last", _dtype(type_)) if live and origin.private else None
+        if not live:
+            self.function.substitute({param: cell})
+            return
+        last = self._result(origin, "last", _dtype(type_)) if origin.private else None
 
         def visit(b: Builder, inst: Inst) -> Value | None:
             if inst.op == "ret" and last:
                 b.store(b.load(type_, cell), last)
-            if inst.op == "store" and inst.args[1] is param and live and not origin.private:
+            if inst.op == "store" and inst.args[1] is param and not last:
                 b.append(inst.copy(inst.args))
             inst.args = [cell if arg is param else arg for arg in inst.args]
             return None

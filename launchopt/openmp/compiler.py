@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import re
 import sys
@@ -140,5 +141,6 @@ def _answer(request: dict[str, Any]) -> Any:
 
 
 if __name__ == "__main__":
+    gc.disable()  # the IR is many small objects, and this process is short
     sys.setrecursionlimit(20_000)
     json.dump(_answer(json.load(sys.stdin)), sys.stdout)

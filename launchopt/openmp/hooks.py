@@ -82,7 +82,7 @@ class Hooks:
             self.after[routine, loop.end].append(f"call void @lo_leave(i32 {site})")
 
     def text(self, loops: int, sites: int) -> str:
-        module = self.module
+        module, variables = self.module, self._variables(bool(sites))
         for routine in module.routines.values():
             for point, line in routine.lines() if sites else ():
                 self.before[routine, point] += self._touches(line)
@@ -97,7 +97,7 @@ class Hooks:
             f"@lo_sites = global [{sites + 1} x [3 x i64]] zeroinitializer",
             f"@lo_loops = global [{loops + 1} x [2 x i64]] zeroinitializer",
         ]
-        text = module.text(self.extra, self._variables(bool(sites)))
+        text = module.text(self.extra, variables)
         ours = [name for name in _ALLOCATORS if f"@{name}" in module.declared and sites]
         if not ours:
             return text
@@ -177,15 +177,10 @@ class Hooks:
         """Listing any other scalar would keep it out of registers."""
         if any(name in GLOBAL.findall(each.rest) for each in self.module.variables.values()):
             return True
-        lines = (
-            line for r in self.module.routines.values() for b in r.blocks.values() for line in b
-        )
         return any(
-            name in GLOBAL.findall(line)
-            and "@lo." not in line
-            and f", ptr {name}, align" not in line
-            for line in lines
-            if name in line
+            f", ptr {name}, align" not in routine.at(point)
+            for routine in self.module.routines.values()
+            for point in routine.mentions.get(name, ())
         )
 
 

@@ -105,13 +105,19 @@ class Found:
 
     def earlier(self, name: str) -> list[Point]:
         """The mentions outside any loop that can come ahead of this one."""
-        found = []
-        for point in self._elsewhere(iter(self.routine.mentions.get(name, ()))):
-            later = self.routine.reachable(self.routine.targets[point.block])
-            ahead = point.block == self.start.block or self.start.block in later
-            if ahead and not self.loop_at(point):
-                found.append(point)
-        return found
+        points = (
+            point for point in self.routine.mentions.get(name, ()) if point.block in self._ahead
+        )
+        return self._elsewhere(points)
+
+    @cached_property
+    def _ahead(self) -> set[str]:
+        found = {self.start.block}
+        while (
+            more := {b for b, targets in self.routine.targets.items() if found & {*targets}} - found
+        ):
+            found |= more
+        return found.difference(*(loop.blocks for loop in self.siblings))
 
     def loop_at(self, point: Point) -> Found | None:
         return next((loop for loop in self.siblings if point.block in loop.blocks), None)
@@ -223,13 +229,13 @@ def find_loops(module: Module) -> list[Found]:
 
 def outline(loop: Found, name: str) -> tuple[str, list[str]]:
     """One iteration as a function, and the values that it takes after the iteration's number."""
-    routine, types = loop.routine, loop.module.value_types(loop.routine)
+    routine, type_of = loop.routine, loop.module.type_of
     inner = [each for each in loop.used if loop.allocation(each) and loop.is_inner(each)]
     taken = [each for each in loop.used if each not in inner]
     between = routine.reachable(routine.targets[loop.start.block], [loop.test])
     if any(routine.definitions.get(each, routine.entry).block in between[:1] for each in taken):
         raise Declined("clang's code for it has an unknown shape")
-    params = ", ".join(f"{types[each]} %p{index}.in" for index, each in enumerate(taken))
+    params = ", ".join(f"{type_of(routine, each)} %p{index}.in" for index, each in enumerate(taken))
     renamed = {each: f"%p{index}.in" for index, each in enumerate(taken)}
     lines = [f"{each} = alloca {loop.allocation(each)}" for each in inner]
     lines += [f"store {loop.type} %iteration.in, ptr {loop.counter}", f"br label {loop.blocks[0]}"]

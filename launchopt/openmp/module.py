@@ -9,7 +9,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 
 import llvmlite.binding as llvm
 
@@ -28,6 +29,7 @@ def names(line: str) -> list[str]:
     return LOCAL.findall(line) + GLOBAL.findall(line)
 
 
+@cache
 def callee(line: str) -> str:
     """Its name with the `@`, a local's for an indirect call, or nothing."""
     if not re.match(rf"  (%{NAME} = )?(\w*tail )?call ", line):
@@ -176,13 +178,13 @@ class Module:
         """The type that `text` starts with."""
         return parse_type(text, self._types)
 
-    def value_types(self, routine: Routine) -> dict[str, str]:
+    def type_of(self, routine: Routine, name: str) -> str:
+        point = routine.definitions.get(name)
+        if point and re.search(r" = (alloca|load ptr,|getelementptr) ", routine.at(point)):
+            return "ptr"
         function = self._linked.get_function(routine.name[1:].strip('"'))
-        values = [
-            *function.arguments,
-            *(i for block in function.blocks for i in block.instructions),
-        ]
-        return {f"%{value.name}": str(value.type) for value in values if value.name}
+        insts = (inst for block in function.blocks for inst in block.instructions)
+        return next(str(v.type) for v in chain(function.arguments, insts) if v.name == name[1:])
 
     def place(self, ident: str) -> tuple[str, int]:
         """The file and line that one of the runtime's `ident_t` gives."""

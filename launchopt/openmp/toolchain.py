@@ -10,6 +10,7 @@ import platform
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..compiler.clang import command
@@ -33,8 +34,8 @@ def _clang() -> list[str]:
         raise CompileError(str(error)) from None
 
 
-def _run(words: Sequence[str], given: bytes | None = None) -> bytes:
-    done = subprocess.run(words, input=given or b"", capture_output=True, check=False)
+def _run(words: Sequence[str]) -> bytes:
+    done = subprocess.run(words, input=b"", capture_output=True, check=False)
     if done.returncode:
         raise CompileError(done.stderr.decode(errors="replace").strip() or f"{words[0]} crashed")
     return done.stdout
@@ -100,11 +101,14 @@ def link(module: str, libraries: Sequence[str], folder: Path) -> bytes:
     """A shared library of the module and the support code."""
     if sys.platform != "linux":
         raise CompileError("OpenMP programs run only on Linux")
-    objects = [str(folder / "program.o")]
-    _run([*_compiler(), "-w", "-c", "-xir", "-", "-o", objects[0]], module.encode())
-    for source in sorted(NATIVE.glob("*.c")):
-        objects.append(str(folder / f"{source.stem}.o"))
-        _run([*_compiler(), "-c", str(source), "-o", objects[-1]])
+    (folder / "program.ll").write_text(module)
+    sources = [folder / "program.ll", *sorted(NATIVE.glob("*.c"))]
+    objects = [str(folder / f"{source.stem}.o") for source in sources]
+    commands = (
+        [*_compiler(), "-w", "-c", str(s), "-o", o] for s, o in zip(sources, objects, strict=True)
+    )
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(_run, commands))
     system = [_path_of(name) for name in (runtime(), "libm.so.6", "libc.so.6", "libgcc_s.so.1")]
     system.append(_path_of(f"ld-linux-{platform.machine().replace('_', '-')}.so.2"))
     searched = [os.path.abspath(word[2:]) for word in libraries if word.startswith("-L")]
