@@ -28,6 +28,7 @@ TEAM_QUERIES = frozenset(
     "omp_get_num_threads omp_get_max_threads omp_get_num_procs omp_in_parallel".split()
 )
 CRITICAL = ("__kmpc_critical", "__kmpc_end_critical")
+_RESIZES = ("sext", "zext", "trunc", "fpext", "fptrunc")
 _ABS = ("abs", "labs", "llabs")
 _REASONS = {
     "omp_get_thread_num": "it asks which thread runs each iteration",
@@ -155,9 +156,10 @@ def sums(function: Function, loads: Iterable[Inst]) -> list[Sum]:
                 and same(user.args[1], load.args[0], changing)
             ):
                 found.append(Sum(load, user))
-            if user.op not in ("add", "fadd") and (
-                user.op not in ("sub", "fsub") or user.args[0] is not value
-            ):
+            adds = user.op in ("add", "fadd") or (
+                user.op in ("sub", "fsub") and user.args[0] is value
+            )
+            if not adds and not (user.op in _RESIZES and user.type.bits >= load.type.bits):
                 break
             value = user
     return found

@@ -173,11 +173,14 @@ def _kills(line: str, name: str, scalar: bool) -> bool:
     return stored or callee(line).startswith("@llvm.lifetime")
 
 
-def _keeps(routine: Routine, point: Point, name: str) -> bool:
+def _keeps(routine: Routine, point: Point, name: str, seen: tuple[str, ...] = ()) -> bool:
     line = routine.at(point)
-    if " = getelementptr " in line:
+    if " = getelementptr " in line or " = phi " in line:
         derived = names(line)[0]
-        return any(_keeps(routine, each, derived) for each in routine.mentions.get(derived, ()))
+        uses = () if derived in seen else routine.mentions.get(derived, ())
+        return any(_keeps(routine, each, derived, (*seen, derived)) for each in uses)
+    if " = icmp " in line:
+        return False
     if line.startswith(f"  store ptr {name},"):
         place = routine.definitions.get(names(line)[1])
         return not (place and ".omp.reduction.red_list" in routine.at(place))

@@ -15,8 +15,10 @@ def expectations(source):
             yield number, bool(found[1]), found[2]
 
 
-@pytest.mark.parametrize("discrete", [0, 1], ids=["shared", "discrete"])
-@pytest.mark.parametrize("name", ["clauses", "hazards"])
+@pytest.mark.parametrize(
+    ("name", "discrete"),
+    [("clauses", 0), ("clauses", 1), ("hazards", 0), ("hazards", 1), ("language", 1)],
+)
 def test_on_the_device(omp, gcc, name, discrete):
     source = PROGRAMS / f"{name}.c"
     run = omp("--place", "device", source, "--", "-x", "two words", DISCRETE=discrete)
