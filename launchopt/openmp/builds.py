@@ -61,8 +61,9 @@ def build(sources: Sources) -> Build:
 
 def plain_form(loop: Loop, gpu: bool) -> Form:
     """That of a loop whose pointers all lie in different objects."""
-    count = len(loop.body.memory) if loop.body else 0
-    return Form(gpu, tuple((index, index) for index in range(count)))
+    assert loop.body
+    aliases = tuple((index, index) for index in range(len(loop.body.memory)))
+    return Form(gpu, aliases, gpu and not loop.body.results)
 
 
 def kernels(wanted: Sequence[tuple[Loop, Form]]) -> list[Kernel | str]:

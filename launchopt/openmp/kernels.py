@@ -40,7 +40,7 @@ def write_kernel(loop: Loop, form: Form) -> Kernel:
     assert body
     function = parse(body.text, NAME)
     _share_bases(function, body, form)
-    nest = share_out(function, body, join=form.gpu)
+    nest = share_out(function, body, form)
     unit = _interleave(function) if form.gpu else 0
     _use_buffers(function)
     function = llvm.optimize(function, llvm.SIMPLIFY)
@@ -57,7 +57,7 @@ def write_kernel(loop: Loop, form: Form) -> Kernel:
     work = define_function(
         function, "static inline __attribute__((always_inline)) void lo_iteration", helpers
     )
-    shell = _Shell(function, body, nest, form.gpu, unit)
+    shell = _Shell(function, body, nest, form, unit)
     heading = f"// {re.sub(r'[^ -~]|[?]', '_', loop.file)}:{loop.line}\n"
     source = heading + program_text(helpers, [*parts, work, shell.text(loop.name)])
     return Kernel(source, tuple(shell.params), nest, shell.scratch)
@@ -198,8 +198,8 @@ def _identity(result: Result) -> str:
 class _Shell:
     """The kernel around the iteration: its share of them, its scratch, and its results."""
 
-    def __init__(self, function: Function, body: Body, nest: Nest, gpu: bool, unit: int) -> None:
-        self.body, self.gpu = body, gpu
+    def __init__(self, function: Function, body: Body, nest: Nest, form: Form, unit: int) -> None:
+        self.body, self.gpu, self.once = body, form.gpu, form.once
         self.dim = next(dim for dim, axis in enumerate(nest.axes) if axis.counters == (0,))
         self.params = {f"w{FIRST}": "long", f"w{COUNT}": "long"}
         sizes = [size + -size % 64 for size in body.scratch]
@@ -248,7 +248,10 @@ class _Shell:
             f"get_global_size({self.dim})",
             f"w{COUNT}",
         )
-        if self.gpu:
+        if self.once:
+            yield f"long i = {place};"
+            yield f"if (i < {count}) {{"
+        elif self.gpu:
             yield f"for (long i = {place}; i < {count}; i += {size}) {{"
         else:  # a core does best on iterations that follow each other
             yield f"long share = ({count} + {size} - 1) / {size}, start = share * {place};"

@@ -35,7 +35,7 @@ _COMBINE: dict[str, np.ufunc] = dict(
 _MOST_ITEMS = 1 << 30
 _REDUCING_ITEMS = 1024  # for each compute unit; each group's values come back to the host
 _MOST_KEPT = 1024
-_pack = Struct("q").pack
+_BITS: dict[int, Any] = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 
 
 def _words_in(value: Any) -> set[int]:
@@ -58,15 +58,17 @@ class _Version:
             FIRST, COUNT, *_words_in((nest.counters, nest.quotients, nest.axes, nest.offsets))
         )
         self.built: cl.Kernel | None = None
+        self.binding: Binding | None = None
         self.values: list[object] = [None] * len(kernel.params)  # as last set
 
 
 @dataclass
 class _Bound:
     binding: Binding
+    form: Form
     version: _Version
     layout: int
-    grids: dict[Words, tuple[Sizes, Sizes]]
+    grids: dict[Words, tuple[_Version, tuple[Sizes, Sizes]]]
     epoch: int = -1
 
 
@@ -90,8 +92,6 @@ class Launcher:
         self._enqueue = dispatch.enqueue_always if self._specialized else stock.enqueue
         self._versions: dict[Form, _Version] = {}
         self._bound: dict[object, _Bound] = {}
-        self._last: _Bound | None = None
-        self._proofs: dict[object, bool] = {}
 
     def forget(self) -> None:
         self._bound.clear()
@@ -110,15 +110,18 @@ class Launcher:
         if words[MISSED]:
             raise Declined("it reads through a pointer to memory of an unknown size")
         binding, mirrored = bind(self.device, self.body, words, address), self.device.mirrored
-        version = self._version(Form(self.device.gpu, binding.aliases))
-        bound = _Bound(binding, version, mirrored.layout if mirrored else 0, {})
+        form = replace(builds.plain_form(self.loop, self.device.gpu), aliases=binding.aliases)
+        version = self._version(form)
+        bound = _Bound(binding, form, version, mirrored.layout if mirrored else 0, {})
         if len(self._bound) >= _MOST_KEPT:
             self.forget()
         if binding.lasting:
             self._bound[key] = bound
         return bound
 
-    def _grid(self, bound: _Bound, words: Words, alone: bool) -> tuple[Sizes, Sizes]:
+    def _grid(
+        self, bound: _Bound, words: Words, alone: bool
+    ) -> tuple[_Version, tuple[Sizes, Sizes]]:
         def word(name: str) -> int:
             index = int(name[1:])
             found = bound.binding.arguments.get(name) if name[0] == "d" else None
@@ -132,9 +135,10 @@ class Launcher:
             start, end = bound.binding.room[pointer]
             if not any(low < end and high >= start for low, high in map(extents.range, offsets)):
                 raise Declined("one of its pointers lies outside the array that it is used for")
-        sizes = []
+        sizes, wanted = [], []
         for axis in kernel.nest.axes:
             trips = max(map(extents.trips, axis.counters))
+            wanted.append(trips)
             outer, apart = (
                 axis.counters == (0,),
                 bound.binding.rows_apart and (self._direct or device.mirrored),
@@ -151,11 +155,11 @@ class Launcher:
         if kernel.scratch and not (most := min(most, device.scratch_limit // kernel.scratch)):
             raise Declined("its private arrays are too large for the device")
         self.features = self._features(kernel.nest, extents, prod(sizes), bound.binding.size)
-        return (
-            gpu_grid(sizes, device.units, most)
-            if device.gpu
-            else cpu_grid(sizes[0], device.units, most)
-        )
+        if not device.gpu:
+            return bound.version, cpu_grid(sizes[0], device.units, most)
+        grid = gpu_grid(sizes, device.units, most)
+        covered = all(size >= trips for size, trips in zip(grid[0], wanted, strict=True))
+        return self._version(replace(bound.form, once=bound.form.once and covered)), grid
 
     def _features(self, nest: Nest, extents: Extents, items: int, size: int) -> Features:
         totals = np.zeros(3)
@@ -175,27 +179,30 @@ class Launcher:
         bound = self._bound.get(key)
         if bound is None or (mirrored and bound.layout != mirrored.layout):
             bound = self._bind(words, address, key)
-        binding, version = bound.binding, bound.version
+        binding = bound.binding
         for word, offset in self.body.peeks:
             for start, size in binding.changed:
                 if start <= words[word] + offset < start + size:
                     raise Declined(
                         "it reads a fixed place in an array that it writes by another name"
                     )
-        shape = (*version.shape(words), alone)
-        if (grid := bound.grids.get(shape)) is None:
+        shape = (*bound.version.shape(words), alone)
+        if (chosen := bound.grids.get(shape)) is None:
             if len(bound.grids) >= _MOST_KEPT:
                 bound.grids.clear()
-            grid = bound.grids[shape] = self._grid(bound, words, alone)
+            chosen = bound.grids[shape] = self._grid(bound, words, alone)
+        version, grid = chosen
         if version.built is None:
             self._build(version)
         kernel, values = version.built, version.values
-        if bound is not self._last or version.kernel.scratch or self._slots:
-            self._set_memory(bound, grid)
+        assert kernel
+        if binding is not version.binding or version.kernel.scratch or self._slots:
+            self._set_memory(version, binding, grid)
         for index, word in version.scalars:
             if values[index] != (value := words[word]):
                 values[index] = value
-                kernel._set_arg_buf(index, _pack(value)[: self.body.sizes[word]])  # type: ignore[union-attr]
+                size = self.body.sizes[word]
+                kernel.set_arg(index, _BITS[size](value & (1 << 8 * size) - 1))
         if mirrored:
             if bound.epoch != mirrored.epoch:
                 mirrored.mark_tables(binding.tables)
@@ -229,8 +236,8 @@ class Launcher:
         )
         self.device.preparing += time.perf_counter() - started
 
-    def _set_memory(self, bound: _Bound, grid: tuple[Sizes, Sizes]) -> None:
-        version, arguments, items = bound.version, bound.binding.arguments, prod(grid[0])
+    def _set_memory(self, version: _Version, binding: Binding, grid: tuple[Sizes, Sizes]) -> None:
+        arguments, items = binding.arguments, prod(grid[0])
         assert version.built
         if version.kernel.scratch:
             arguments["scratch"] = self.device.spare("scratch", items * version.kernel.scratch)
@@ -242,7 +249,7 @@ class Launcher:
             if (value := arguments.get(name)) is not None and value is not version.values[index]:
                 version.values[index] = value
                 version.built.set_arg(index, np.int64(value) if isinstance(value, int) else value)
-        self._last = bound
+        version.binding = binding
 
     def _collect(self, words: Words, address: int, grid: tuple[Sizes, Sizes]) -> int:
         """Combine each group's values with the thread's own."""

@@ -16,18 +16,19 @@ from ..passes.analysis.cfg import Loop
 from ..passes.analysis.memory import Access, all_accesses
 from ..passes.ir.builder import Builder
 from ..passes.ir.model import Function, Inst, Param, Value
-from ..passes.ir.rewrite import backward_slice
+from ..passes.ir.rewrite import backward_slice, sort_blocks
 from ..passes.ir.types import I32
 from ..placement.features import operations
 from .body import tops
 from .calls import users_of
 from .extents import Extents
-from .plan import FIRST, Axis, Body, Cost, Nest, Overlap, Polynomial
+from .plan import FIRST, Axis, Body, Cost, Form, Nest, Overlap, Polynomial
 from .subscripts import CHANGING, Subscripts, add, symbols
 
 _TYPICAL = 10  # stands for each word while choosing; the launch checks the real ones
 _SHORT = 8  # a loop of so few iterations is better unrolled
 _MOST_PAIRS = 4000
+_NSW = frozenset({"nsw"})
 _OFFSETS = 4
 
 
@@ -81,7 +82,11 @@ class _Planner:
     def _can_stride(self, loop: Loop) -> bool:
         """Whether it has a count, and passes no value to its next iteration or out of itself."""
         counter, homes = self.subscripts.counted.get(loop), self.cfg.homes
-        if not counter or not all(map(self.subscripts.induction, loop.header.phis)):
+        if (
+            not counter
+            or loop.header in loop.latches
+            or not all(map(self.subscripts.induction, loop.header.phis))
+        ):
             return False
         if (
             not symbols(counter.span)
@@ -265,18 +270,28 @@ class _Planner:
                 source.insts.append(end)
 
 
-_NSW = frozenset({"nsw"})
+def _run_once(loop: Loop) -> None:
+    """With no loop left, a sum over an enclosing serial loop can stay in a register."""
+    header, (latch,) = loop.header, loop.latches
+    after = next(target for target in header.end.blocks if target not in loop.blocks)
+    latch.end.blocks = [after if target is header else target for target in latch.end.blocks]
+    for phi in after.phis:
+        phi.args.append(phi.args[phi.blocks.index(header)])
+        phi.blocks.append(latch)
 
 
-def share_out(function: Function, body: Body, join: bool) -> Nest:
-    """With `join`, `function` gains the parameters `id0`, `size0` and so on for its inner axes."""
+def share_out(function: Function, body: Body, form: Form) -> Nest:
+    """For a GPU, `function` gains the parameters `id0`, `size0` and so on for its inner axes."""
     planner = _Planner(function, body)
-    axes = planner.axes(join)
+    axes = planner.axes(form.gpu)
     costs, subscripts = planner.costs(next(iter(axes))), planner.subscripts
     offsets = tuple(planner.offsets(body))
     for dim, loops in enumerate(axes.values()):
         if loops:
             planner.stride(loops, dim)
+    for loop in (loop for loops in axes.values() for loop in loops if form.once):
+        _run_once(loop)
+    sort_blocks(function)
     return Nest(
         tuple(subscripts.counters), tuple(subscripts.quotients), tuple(axes), costs, offsets
     )

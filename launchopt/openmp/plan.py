@@ -114,6 +114,7 @@ class Form:
     gpu: bool
     # For each pointer, the first that lies in the same object and the first that equals it.
     aliases: tuple[tuple[int, int], ...]
+    once: bool  # the NDRange covers every loop that it shares out, so none needs to stride
 
 
 @dataclass(frozen=True)

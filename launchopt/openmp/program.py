@@ -223,6 +223,8 @@ class Program:
                 _stop(error)
             self.reasons[number] = str(error).strip().splitlines()[0]
             self.native.loops[number].closed = True
+            if self.device and self.device.mirrored:  # tables were followed, but not protected
+                self.device.mirrored.layout += 1
             log.debug("%s stays on the host: %s", self.plan.loops[number].name, error)
             self._direct()
             return REFUSED
