@@ -6,6 +6,7 @@ import argparse
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -64,6 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
     options = [f"-{letter}{value}" for letter in "DI" for value in getattr(arguments, letter)]
     linked = [f"-{letter}{value}" for letter in "Ll" for value in getattr(arguments, letter)]
     libraries = tuple(word for word in linked if word not in ("-lm", "-lgomp", "-lpthread"))
+    if arguments.place == "device":  # a team that spins takes the cores from the driver
+        os.environ.setdefault("KMP_BLOCKTIME", "0")
     try:
         sources = Sources(tuple(arguments.files), tuple(options), libraries)
         program = Program(sources, arguments.place, timed=arguments.loops)
@@ -100,16 +103,20 @@ def _execute(program: Program, argv: list[str], listing: bool) -> NoReturn:
 
     def finish(status: int, _: object) -> None:
         libc.fflush(None)
+        seconds = time.perf_counter() - started
         atexit._run_exitfuncs()
         if listing:
-            print(_listing(program), file=sys.stderr, flush=True)
+            print(_listing(program, seconds), file=sys.stderr, flush=True)
         libc._exit(status)  # the drivers' own handlers expect Python to have ended first
 
     def main() -> None:
+        nonlocal started
         with program.running(repr(argv[1:])):
+            started = time.perf_counter()
             libc.on_exit(handler, None)
             libc.exit(library.main(len(argv), vector, ctypes.c_void_p.in_dll(libc, "environ")))
 
+    started = 0.0
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(finish)
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
@@ -120,7 +127,7 @@ def _execute(program: Program, argv: list[str], listing: bool) -> NoReturn:
     os._exit(1)
 
 
-def _listing(program: Program) -> str:
+def _listing(program: Program, seconds: float) -> str:
     rows = (
         (
             f"{row['file']}:{row['line']}",
@@ -135,5 +142,7 @@ def _listing(program: Program) -> str:
     if program.device:
         totals = program.device.totals()
         sent, fetched = (totals[key] / 1e6 for key in ("bytes_sent", "bytes_fetched"))
-        text += f"\n{totals['device']}: {sent:.1f} MB sent, {fetched:.1f} MB fetched"
+        inside = sum(row["kernel_seconds"] or 0 for row in program.rows())
+        text += f"\n{totals['device']}: {inside:.3f} of {seconds:.3f} s in kernels,"
+        text += f" {sent:.1f} MB sent, {fetched:.1f} MB fetched"
     return text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import time
 import warnings
@@ -9,12 +10,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
 from ..passes.errors import Declined
 from ..settings import settings
 from . import builds
-from .memory import Charge, MirroredMemory, SharedMemory, watch
+from .memory import Charge, MirroredMemory, SharedMemory, page_span, watch
 from .native import Native, Span
 from .plan import Loop
 from .rows import Level, follow
@@ -54,6 +57,7 @@ class Device:
         self.scratch_limit = min(self.device.global_mem_size // 8, self.device.max_mem_alloc_size)
         self.preparing = 0.0  # seconds that no later launch will spend again
         self._programs: dict[str, cl.Program] = {}
+        self._results: tuple[cl.Buffer, NDArray[np.uint8]] | None = None
         self._spare: dict[str, cl.Buffer] = {}
         self._levels: dict[tuple[Span, int], list[Level]] = {}
         self._layout = 0
@@ -83,6 +87,17 @@ class Device:
         if purpose not in self._spare or self._spare[purpose].size < size:
             self._spare[purpose] = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
         return self._spare[purpose]
+
+    def results(self, size: int) -> tuple[cl.Buffer, NDArray[np.uint8]]:
+        """Where kernels leave their groups' values, and where the host reads them."""
+        if self._results is None or self._results[1].size < size:
+            array = np.frombuffer(mmap.mmap(-1, page_span((0, size))[1]), np.uint8)
+            span = array.ctypes.data, array.size
+            buffer = (
+                self.spare("results", array.size) if self.mirrored else self.shared.buffer(span)
+            )
+            self._results = buffer, array
+        return self._results
 
     def levels(self, table: Span, steady: bool, depth: int, name: str) -> list[Level]:
         """What a table of pointers leads to. If it is `steady`, a change to it would be noticed."""

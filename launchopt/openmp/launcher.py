@@ -242,9 +242,7 @@ class Launcher:
         if version.kernel.scratch:
             arguments["scratch"] = self.device.spare("scratch", items * version.kernel.scratch)
         if self._slots:
-            arguments["results"] = self.device.spare(
-                "results", 8 * self._slots * items // prod(grid[1])
-            )
+            arguments["results"], _ = self.device.results(8 * self._slots * items // prod(grid[1]))
         for index, name in enumerate(version.kernel.params):
             if (value := arguments.get(name)) is not None and value is not version.values[index]:
                 version.values[index] = value
@@ -253,8 +251,12 @@ class Launcher:
 
     def _collect(self, words: Words, address: int, grid: tuple[Sizes, Sizes]) -> int:
         """Combine each group's values with the thread's own."""
-        cells = np.empty((prod(grid[0]) // prod(grid[1]), self._slots, 8), np.uint8)
-        cl.enqueue_copy(self.device.queue, cells, self.device.spare("results", 0))
+        buffer, array = self.device.results(
+            size := 8 * self._slots * prod(grid[0]) // prod(grid[1])
+        )
+        cells = array[:size].reshape(-1, self._slots, 8)
+        if self.device.mirrored:
+            cl.enqueue_copy(self.device.queue, cells, buffer)
         slot = 0
         for result in self.body.results:
             values = cells.view(result.dtype)[:, slot : slot + result.count, 0]

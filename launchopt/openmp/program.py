@@ -129,7 +129,7 @@ class Program:
         if self._opening is None:
             sites = zip(self.plan.sites, self.native.sites, strict=True)
             numbers = {n for site, state in sites if state.ask for n in site.loops}
-            ahead = self.place == "auto" and self.ledger.is_settled()
+            ahead = self._whole and (self.place == "device" or self.ledger.is_settled())
             self._opening = Future()
             arguments = [self.plan.loops[n] for n in sorted(numbers)], ahead, self._opening
             threading.Thread(target=self._prepare, args=arguments, daemon=True).start()
