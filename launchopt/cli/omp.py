@@ -102,6 +102,7 @@ def _execute(program: Program, argv: list[str], listing: bool) -> NoReturn:
     vector = (ctypes.c_char_p * (len(argv) + 1))(*map(os.fsencode, argv))
 
     def finish(status: int, _: object) -> None:
+        library.lo_destruct()
         libc.fflush(None)
         seconds = time.perf_counter() - started
         atexit._run_exitfuncs()

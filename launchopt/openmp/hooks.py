@@ -97,6 +97,10 @@ class Hooks:
             f"@lo_sites = global [{sites + 1} x [3 x i64]] zeroinitializer",
             f"@lo_loops = global [{loops + 1} x [2 x i64]] zeroinitializer",
         ]
+        # The command ends the process itself, ahead of the dynamic loader's turn.
+        listed = module.variables.get("@llvm.global_dtors")
+        calls = [f"call void {name}()" for name in GLOBAL.findall(listed.rest if listed else "")]
+        self.extra += ["define void @lo_destruct() {", *calls[::-1], "ret void", "}"]
         text = module.text(self.extra, variables)
         ours = [name for name in _ALLOCATORS if f"@{name}" in module.declared and sites]
         if not ours:

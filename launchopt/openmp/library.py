@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import signal
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,22 @@ def _joined(spans: list[Span]) -> list[Span]:
     return found
 
 
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C takes effect after the call, since an exception cannot pass through C."""
+    handler, held = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *details: held.append(details))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
+
+
 class Library:
     """Has an attribute for each function that is not `static`."""
 
@@ -108,7 +125,12 @@ class Library:
                     spans[index] = value.ctypes.data, value.nbytes
                     sizes.append(value.nbytes.bit_length())
             objects = _joined(list(spans.values()))
-            with _lock, program.running(f"{name} {sizes}", objects), ExitStack() as stack:
+            with (
+                _lock,
+                _interrupts_held(),
+                program.running(f"{name} {sizes}", objects),
+                ExitStack() as stack,
+            ):
                 for whole in objects:
                     inside = [
                         i for i, span in spans.items() if 0 <= span[0] - whole[0] < (whole[1] or 1)

@@ -61,7 +61,8 @@ def view(start: int, size: int) -> NDArray[np.uint8]:
 class Native:
     def __init__(self, build: Build) -> None:
         # Private arrays live on the stacks of threads, where gcc's runtime gives them more room.
-        os.environ.setdefault("OMP_STACKSIZE", "64M")
+        if "OMP_STACKSIZE" not in os.environ:
+            os.environ.setdefault("KMP_STACKSIZE", "64M")
         os.environ.setdefault("KMP_WARNINGS", "off")
         ctypes.CDLL(toolchain.runtime())
         with tempfile.TemporaryDirectory(prefix="launchopt-") as folder:

@@ -31,10 +31,17 @@ void smooth(int n, int steps, double a[][n], double b[][n]) {
             for (int x = 1; x < n - 1; x++) a[y][x] = b[y][x] + a[y][x - 1] / 4;
     }
 }
+int raise(int);
+void interrupted(int *a) {
+    raise(2);
+#pragma omp parallel for
+    for (int i = 0; i < 9; i++) a[i] = 1;
+}
 double first(struct pair p) { return p.a; }
 """
 PRELUDE = """
-import json, numpy as np, launchopt, launchopt.openmp
+import json, signal, numpy as np, launchopt, launchopt.openmp
+signal.signal(signal.SIGINT, signal.default_int_handler)
 device, host = (launchopt.openmp.load("code.c", place=place) for place in ("device", "host"))
 """
 
@@ -109,9 +116,14 @@ def test_kernels_are_specialized_and_a_cpu_copies_nothing(folder):
 a = np.arange(1 << 20, dtype=np.float32) % 8
 assert device.scale(a.size, 2, a, a) == 7 << 20 and a[7] == 14
 row = next(row for row in launchopt.report()["kernels"] if row.get("device_launches"))
+try:
+    device.interrupted(ones := np.zeros(9, np.int32))
+except KeyboardInterrupt:
+    row["finished first"] = bool(ones.all())
 searched = [name for name, _, history in launchopt.storage.histories() if history.entries]
 print(json.dumps({**row, **device._program.device.totals(), "searched": searched}))
 """
     found = python(folder, text, MODE="sync", BUDGET="0.2")
+    assert found["finished first"]
     assert "scale_7" in found["searched"]
     assert found["bytes_sent"] == found["bytes_fetched"] == 0

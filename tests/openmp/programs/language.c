@@ -19,6 +19,8 @@ double complex waves[N];
 static int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
 static void goodbye(void) { puts("goodbye"); }
 
+__attribute__((destructor)) static void last_word(void) { puts("the end"); }
+
 static void show(void) {
     unsigned long hash = 0;
     for (int i = 0; i < N; i++) hash = hash * 31 + values[i] + bytes[i];
