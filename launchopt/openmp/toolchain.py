@@ -25,6 +25,7 @@ _OLD_C = """-Wno-implicit-int -Wno-implicit-function-declaration -Wno-int-conver
     -Wno-return-mismatch -Wno-return-type -w -std=gnu17 -fcommon""".split()
 # With no fused multiply-adds, a loop gives the same bits wherever it is placed.
 _CODE = "-O3 -march=native -fPIC -fno-semantic-interposition -fno-math-errno -ffp-contract=off"
+_CODE += " -mno-gather -mno-scatter"  # vectorizing across structures with them loses up to 40%
 
 
 def _clang() -> list[str]:

@@ -79,10 +79,12 @@ int main(void) {
     total += seen;
     for (int i = 1; i < 64; i++) partial[0] += partial[i];
     printf("%g %g %d\n", partial[0], best, total);
+    for (int again = 0; again < 2; again++) { /* the second time, the region has no team */
 #pragma omp parallel
-    {
-        double scratch[64];
-        with_local_scratch(scratch);
+        {
+            double scratch[64];
+            if (again) with_local_scratch(scratch);
+        }
     }
     never_in_a_region();
 #pragma omp parallel for schedule(static) // host: wait for each other
