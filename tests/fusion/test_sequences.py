@@ -20,7 +20,7 @@ ARRAYS = """
 
 
 def test_generated_sequences(user):
-    program = PROGRAMS / "sequences.py", 0, 40, 2
+    program = PROGRAMS / "sequences.py", 0, 40, 2, 4  # its first motif is a chain of maps
     outcome = user.python(*program, MODE="sync")
     assert outcome.out == user.python(*program, LAUNCHOPT=None).out
     assert any(kernel["fused_launches"] for kernel in outcome.kernels)
