@@ -101,6 +101,8 @@ def _execute(program: Program, argv: list[str], listing: bool) -> NoReturn:
     libc, library = ctypes.CDLL(None), program.native.library
     vector = (ctypes.c_char_p * (len(argv) + 1))(*map(os.fsencode, argv))
 
+    started = 0.0
+
     def finish(status: int, _: object) -> None:
         library.lo_destruct()
         libc.fflush(None)
@@ -117,7 +119,6 @@ def _execute(program: Program, argv: list[str], listing: bool) -> NoReturn:
             libc.on_exit(handler, None)
             libc.exit(library.main(len(argv), vector, ctypes.c_void_p.in_dll(libc, "environ")))
 
-    started = 0.0
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(finish)
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
