@@ -89,7 +89,7 @@ def answer(
         return
     with suppress(Declined, Postponed):
         kernel, _ = driver.load(job.program, job.name)
-        parameters = describe_parameters(kernel)
+        parameters = describe_parameters(kernel, driver.parameter_names(job.program, job.name))
         ordered = any(effect(inst) is Effect.ORDERED for inst in kernel.insts())
         footprint = None
         if not ordered and all(each.kind in ("buffer", "local", "scalar") for each in parameters):

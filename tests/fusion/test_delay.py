@@ -11,6 +11,7 @@ PATIENT = """
 from relay import *
 from launchopt.runtime.fusion import groups, scheduler
 groups._HOLDING = 0  # nor must a quick one find the chain too short
+pays, groups.Group.pays = groups.Group.pays, lambda *_: True
 usual_tick, scheduler._TICK = scheduler._TICK, 60
 relay = Relay()
 """
@@ -185,3 +186,16 @@ def test_a_background_search_finds_the_chain(user):
             launchopt.wait()
     """
     assert fused(run(user, code, MODE="background")) > 0
+
+
+def test_a_program_that_is_slower_than_its_kernels_stops_being_held(user):
+    code = """
+        groups.Group.pays = pays
+        hold = scheduler.scheduler.hold
+        scheduler.scheduler.hold = lambda *given: (hold(*given), time.sleep(0.02))[0]
+        for _ in range(60):
+            relay.run()
+            relay.queue.finish()
+        relay.verify()
+    """
+    assert 2 <= fused(run(user, code)) <= 80

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
+from math import inf
 from types import SimpleNamespace
 from typing import Any
 
@@ -96,6 +97,7 @@ class Group:
         self._spared = _LAUNCH * len(commands) + rate * sum(untouched)
         self._router = router
         self._verdict: tuple[object, bool] = (None, False)
+        self._gain: tuple[object, float] = (None, 0.0)
         self.route: Route | None = None
 
     @property
@@ -120,6 +122,20 @@ class Group:
         # The load may have differed between searches, so the chain has two stock times.
         fused = min(seconds, sum(stock)) / speedup - self._spared
         return all(apart) and bool(fused > _DOUBT * sum(apart))
+
+    def pays(self, pace: float) -> bool:
+        """`pace` is the host's seconds for each held command.
+
+        Separate launches would run meanwhile, so a fused one has to make up for all of that time.
+        """
+        site = self.route and self.route.site
+        known = id(site), *(id(stage.family.history) for stage in self.stages)
+        if site and site.launcher and self._gain[0] != known:
+            stock = self.family.history.entry(site.signature).seconds or inf
+            apart = sum(stage.seconds[1] or stock / len(self.stages) for stage in self.stages)
+            fused = stock / site.launcher.variant.speedup
+            self._gain = known, inf if stock == inf else apart + self._spared - fused
+        return self._gain[1] > pace * len(self.stages)
 
     @property
     def is_being_searched(self) -> bool:

@@ -34,6 +34,11 @@ class Window:
         self.plan: Plan | None = None  # set once its release has begun
         self.turns: deque[tuple[Turn, Group | None]] = deque()  # with a group that they replace
         self.last: cl.Event | None = None
+        self.started = time.perf_counter()
+
+    @property
+    def pace(self) -> float:
+        return (time.perf_counter() - self.started) / len(self.commands)
 
     def add(self, command: Command, given: Iterable[Any]) -> bool:
         buffers, numbers = self.buffers, []
@@ -167,6 +172,7 @@ class Scheduler:
         for command in window.commands[plan.length :]:
             command.buffers = tuple(rest.buffers.take(window.buffers, h) for h in command.handles)
             rest.commands.append(command)
+        rest.started -= window.pace * len(rest.commands)
         self.window = rest if rest.commands else None
 
     def without_timer(self, work: Callable[[], object]) -> None:
@@ -216,7 +222,7 @@ def _fuse(
         log.debug("%s runs as separate launches", group.family.name, exc_info=True)
         return None
     first = group.stages[0]
-    if event is not None or group.is_being_searched:
+    if group.is_being_searched if event is None else group.pays(window.pace):
         first.credit = PAYING_CREDIT
     if event is not None and not first.leads:
         first.leads = True
