@@ -274,13 +274,18 @@ class _Shell:
 
     def _gather(self, reduced: list[tuple[int, str, str, str]]) -> Iterator[str]:
         """The group's first work-item gets the group's values."""
-        if reduced:
-            yield f"__local ulong cells[{LARGEST_GROUP}];"
-        for _, op, type_, variable in reduced:
-            mine, other = (f"*(__local {type_}*)(cells + {at})" for at in ("lane", "lane + step"))
-            yield "for (uint step = lanes / 2; step; step /= 2) {"
-            yield f"    if (lane >= step && lane < 2 * step) {mine} = {variable};"
-            yield "    barrier(CLK_LOCAL_MEM_FENCE);"
-            yield f"    if (lane < step) {variable} = {_COMBINE[op].format(variable, other)};"
-            yield "}"
-            yield "barrier(CLK_LOCAL_MEM_FENCE);"
+        if not reduced:
+            return
+        # One loop for all of them: PoCL's build time explodes with the number of barriers.
+        yield from (f"__local {type_} c{slot}[{LARGEST_GROUP}];" for slot, _, type_, _ in reduced)
+        yield from (f"c{slot}[lane] = {variable};" for slot, _, _, variable in reduced)
+        yield "barrier(CLK_LOCAL_MEM_FENCE);"
+        yield "for (uint step = lanes / 2; step; step /= 2) {"
+        yield "    if (lane < step) {"
+        for slot, op, _, _ in reduced:
+            mine, other = f"c{slot}[lane]", f"c{slot}[lane + step]"
+            yield f"        {mine} = {_COMBINE[op].format(mine, other)};"
+        yield "    }"
+        yield "    barrier(CLK_LOCAL_MEM_FENCE);"
+        yield "}"
+        yield from (f"{variable} = c{slot}[0];" for slot, _, _, variable in reduced)
