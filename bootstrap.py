@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
-COMMANDS = {"demo": ["launchopt", "demo"], "test": ["pytest"]}
+COMMANDS = {"demo": ["launchopt", "demo"], "test": ["pytest", "-n2", "--dist=loadfile"]}
 
 
 def run(program: str, *arguments: str) -> None:

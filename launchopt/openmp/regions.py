@@ -11,6 +11,7 @@ from .loops import Found
 from .module import Module, Point, Routine, arguments, callee, operand
 
 FORK = "@__kmpc_fork_call"
+_INDIRECT_IO = re.compile(r"@(p?(read|write)v(2|64)?|(send|recv)m?msg|aio_\w+|lio_listio|ioctl)")
 _INDIFFERENT = re.compile(
     r"@(llvm\.(?!threadlocal)|__kmpc_(global_thread_num|barrier|(end_)?(single|master|masked)$"
     r"|(end_)?reduce|for_static|dispatch|copyprivate))"
@@ -47,6 +48,11 @@ def obstacle(module: Module) -> str | None:
         return "the program forks, which OpenCL does not survive"
     if module.declared & {"@setjmp", "@_setjmp", "@__sigsetjmp"}:
         return "the program uses setjmp"
+    # Data comes back from a GPU through page faults, which these would miss.
+    if module.declared & {"@signal", "@__sysv_signal", "@sigaction"}:
+        return "the program handles signals"
+    if any(_INDIRECT_IO.fullmatch(name) for name in module.declared):
+        return "the program hands the system pointers inside structures"
     return None
 
 

@@ -45,3 +45,16 @@ def test_errors_are_the_compilers_own(omp, tmp_path, source, message):
         (tmp_path / "bad.c").write_text(source)
     run = omp("bad.c")
     assert run.status == 2 and message in run.err and "Traceback" not in run.err
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"), [("signal(SIGSEGV, exit)", "signals"), ("writev(1, &v, 0)", "structures")]
+)
+def test_a_program_that_would_miss_a_page_fault_stays_on_the_host(omp, tmp_path, call, reason):
+    headers = "".join(f"#include <{name}.h>\n" for name in ("signal", "stdlib", "sys/uio"))
+    (tmp_path / "a.c").write_text(f"""{headers}int a[99]; struct iovec v = {{a, 4}}; int main() {{
+        #pragma omp parallel for
+        for (int i = 0; i < 99; i++) a[i] = i;
+        {call}; return a[7]; }}""")
+    run = omp("a.c", "--place", "device", DISCRETE=1)
+    assert run.status == 7 and reason in run.loops[5]["reason"]
