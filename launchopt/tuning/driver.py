@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from .chains import load_chain
 from .sweep import agreeing_forms
 
 _MACRO_ROOM = 256
+_MOST_ORIGINALS = 32
 
 
 class Driver:
@@ -41,12 +42,11 @@ class Driver:
         self.queue = cl.CommandQueue(self.context, properties=profiling)
         self.relaxed = settings().relaxed  # of the kernels that it loads
         self._ir: dict[str, list[str]] = {}
+        # Each signature and each chain replays it, and a library's program takes seconds to build.
+        self.build_original = lru_cache(_MOST_ORIGINALS)(partial(build_program, self.context))
 
     def build(self, source: str | bytes, options: Iterable[str] = ()) -> cl.Program:
         return build_source(self.context, source, options)
-
-    def build_original(self, program: Program) -> cl.Program:
-        return build_program(self.context, program)
 
     def upload(self, array: NDArray[Any]) -> cl.Buffer:
         return cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
