@@ -13,7 +13,8 @@ import sys
 {first}
 import numpy as np, pyopencl as cl, pyopencl.array
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 source = '''
 #include {header}
 kernel void k(global int *out, local int *s) {{
