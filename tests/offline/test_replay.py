@@ -66,9 +66,10 @@ def test_a_broken_edit(recording, device, tmp_path, new, verdict, problem):
 def test_a_launch_that_disagrees_with_itself(device, tmp_path):
     if device.id.units < 2:
         pytest.skip("one core takes the tickets in order")
+    # Long enough for a second thread to join in on a busy machine.
     text = f"""{kit.CHURN}
     kernel void ticket(global uint *order, global uint *next) {{
-        order[atomic_inc(next)] = churn(get_global_id(0), 7, 64);
+        order[atomic_inc(next)] = churn(get_global_id(0), 7, 1500);
     }}"""
     order, counter = kit.upload(kit.words(0, 1 << 17)), kit.upload(np.zeros(1, np.uint32))
     with offline.record(tmp_path):
