@@ -26,6 +26,12 @@ ROWS = """kernel void k(global double *y, global const %s *a, global const doubl
 }"""
 
 
+@pytest.fixture(autouse=True)
+def careful_barriers(monkeypatch):
+    """PoCL's default method miscompiles a barrier in a branch that other code follows."""
+    monkeypatch.setenv("POCL_WORK_GROUP_METHOD", "cbs")
+
+
 def staged(**fields):
     return Plan(**{"unroll": 600, "steps": 4, "interior": True, **fields})
 
