@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from math import prod
 
+from .analysis.shapes import Seating
 from .errors import Declined
 from .facts import ONES, Facts, Grid, Plan, Target, Triple, padded, times
 from .images import describe_images
@@ -81,6 +82,23 @@ class _Kernel:
                 self.inputs[f"size{dim}"] = const(I32, size)
         self.inputs |= describe_images(self.b, self.inputs, target)
         self.inputs |= dict.fromkeys(("copy0", "copy1", "copy2", "lane"), const(I32, 0))
+        # Neighbouring threads of a GPU take neighbouring lanes, so that each copy coalesces.
+        spreads = target.gpu and not plan.stage and plan.copies[plan.lane_dim] > 1
+        threads = padded(grid.local_size)[plan.lane_dim] if spreads else 1
+        self.seating = Seating(threads=threads, whole=target.gpu and not plan.stage)
+
+    def _first(self, thread: Value, dim: int, covers: int) -> Value:
+        """The first work-item of the thread with this id."""
+        b, first = self.b, self.b.binary("mul", thread, covers)
+        if dim != self.plan.lane_dim or self.seating.threads == 1:
+            return first
+        own = b.binary("urem", thread, self.seating.threads)
+        return b.binary("sub", first, b.binary("mul", own, covers - self.plan.lanes))
+
+    def _reach(self, plan: Plan) -> Triple:
+        """The block of work-items that holds all those of one thread."""
+        x, y, z = (self.seating.threads if dim == plan.lane_dim else 1 for dim in range(3))
+        return times(plan.tile, (x, y, z))
 
     def _query(self, name: str, dim: int) -> Value:
         if self.sizes[dim] == 1 == padded(self.grid.local_size)[dim]:
@@ -132,7 +150,7 @@ class _Kernel:
             for dim in (2, 1, 0):
                 group = self._query("get_group_id", dim)
                 if not grid.cooperative:
-                    first = b.binary("mul", ids[dim], grid.covers[dim])
+                    first = self._first(ids[dim], dim, grid.covers[dim])
                     turn = loops.enter_context(b.repeat(grid.serial[dim]))
                     item = b.binary("add", first, b.binary("mul", turn, tile[dim]))
                     lowest = item if box == tile else b.binary("mul", group, box[dim])
@@ -140,10 +158,8 @@ class _Kernel:
                     self.function.params.append(Param(I32, f"turn{dim}", limit=grid.serial[dim]))
                     item, lowest = b.binary("mul", self.function.params[-1], tile[dim]), starts[1]
                 else:
-                    item, lowest = (
-                        b.binary("mul", self._query("get_local_id", dim), tile[dim]),
-                        starts[1],
-                    )
+                    item = self._first(self._query("get_local_id", dim), dim, tile[dim])
+                    lowest = starts[1]
                 self.inputs[f"item{dim}"] = b.binary("add", item, starts[dim])
                 corner[f"item{dim}"] = b.binary("add", lowest, starts[dim])
                 self.inputs[f"group{dim}"] = corner[f"group{dim}"] = group
@@ -180,7 +196,7 @@ class _Kernel:
         ragged = self._ragged(times(grid.box(plan), grid.serial))
         conditions = list(bodies.conditions)
         # Where a group loads tiles, all of it must take the same way.
-        cut = ragged if bodies.layout else self._ragged(plan.tile)
+        cut = ragged if bodies.layout else self._ragged(self._reach(plan))
         if bodies.interior is None or not (conditions or cut):
             self._if_in_range(bodies.interior or bodies.general, plan, ragged)
             return
@@ -225,14 +241,14 @@ class _Kernel:
         for dim in ragged:
             within = b.compare("slt", self.inputs[f"item{dim}"], self.inputs[f"size{dim}"])
             begun = b.binary("and", begun, within)
-        cut = [dim for dim in self._ragged(plan.tile) if plan.tile[dim] > 1]
+        cut = [dim for dim in self._ragged(self._reach(plan)) if plan.tile[dim] > 1]
         b.either(begun, partial(self._run, _guarded(body, "slt", "size", cut, "and"), plan, {}))
 
     def _run(self, body: Function, plan: Plan, moved: Mapping[str, Value], skew: int = 0) -> None:
         inputs = {**self.inputs, **moved}
         if self.plan.regroups:
             body = body.clone()
-            shapes = spread_private_arrays(body, plan, skew)
+            shapes = spread_private_arrays(body, plan, replace(self.seating, skew=skew))
             merge(self.b, shapes, {p: inputs[p.name] for p in body.params}, self.target)
             return
         copies = clone_blocks(body.blocks, {p: inputs[p.name] for p in body.params})

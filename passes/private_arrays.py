@@ -7,7 +7,7 @@ from math import prod
 
 from .addresses import address_of, make_address
 from .analysis.memory import Access, all_accesses
-from .analysis.shapes import Shapes
+from .analysis.shapes import Seating, Shapes
 from .errors import Declined
 from .facts import Plan
 from .ir.builder import Builder
@@ -18,12 +18,12 @@ from .ir.types import I32
 _LARGEST = 1 << 18  # bytes; drivers put them on a thread's stack
 
 
-def spread_private_arrays(function: Function, plan: Plan, skew: int = 0) -> Shapes:
+def spread_private_arrays(function: Function, plan: Plan, seating: Seating | None = None) -> Shapes:
     """Returns the shapes of the result, which reads the new parameters `lane` and `copy*`."""
     function.params += [Param(I32, name) for name in ("copy0", "copy1", "copy2", "lane")]
     done: set[Value] = set()
     while True:
-        shapes = Shapes(function, plan, skew)
+        shapes = Shapes(function, plan, seating)
         private = [a for a in all_accesses(function) if _is_private(a.address)]
         differing = {
             address_of(access.address).base

@@ -42,7 +42,7 @@ def random_plans(rng, launch, specializer):
     if specializer.obstacle or rng.random() < 0.05:
         return [Plan(**loops)]
     lanes, lane_dim = (
-        rng.choice([1, 2, 4, 4] if gpu else [1, 4, 8, 16, 16, 16]),
+        rng.choice([1, 2, 4, 4, 8, 16] if gpu else [1, 4, 8, 16, 16, 16]),
         rng.randrange(dims),
     )
     copies = list(padded(tuple(rng.choice([1, 1, 2]) for _ in range(dims))))

@@ -13,6 +13,7 @@ from .c_helpers import Helpers
 from .c_types import as_type, c_type, flags_of, literal, select, signed
 
 _SAME_NAME = frozenset("fma fabs copysign floor ceil trunc rint round sqrt".split())
+_ROUNDING = ("floor", "ceil", "trunc")
 _UNSIGNED = {
     "ctpop": "popcount({0})",
     "ctlz": "clz({0})",
@@ -47,7 +48,7 @@ def call(inst: Inst, args: list[str], helpers: Helpers) -> str:
         else:
             typed.append(f"({param.replace('ocl_event', 'event_t')}){text}")
     name = helpers.spelling(called)
-    if helpers.outlines_images and name.startswith(("read_image", "write_image")):
+    if helpers.simd and name.startswith(("read_image", "write_image")):
         kinds = zip(inst.args, called.params, strict=True)
         types = [c_type(arg.type) if arg.type.kind == "opaque" else kind for arg, kind in kinds]
         name = helpers.out_of_line(name, types, c_type(inst.type, signed=name.endswith("imagei")))
@@ -93,6 +94,8 @@ def _intrinsic(inst: Inst, name: str, args: list[str], helpers: Helpers) -> str:
     type_, operand = inst.type, inst.args[0].type
     if name in ("minnum", "maxnum"):
         return f"f{name[:3]}({', '.join(args)})"
+    if name in _ROUNDING and helpers.simd and type_.scalar.bits > 16:
+        return f"{helpers.elementwise(name)}({args[0]})"
     if name in _SAME_NAME:
         return f"{name}({', '.join(args)})"
     if name in ("vector.reduce.or", "vector.reduce.and") and type_ is I1:

@@ -17,9 +17,9 @@ _LANE_LOOP = (
 
 
 class Helpers:
-    def __init__(self, outlines_images: bool = False) -> None:
+    def __init__(self, simd: bool = False) -> None:
         self.definitions: dict[str, str] = {}
-        self.outlines_images = outlines_images
+        self.simd = simd  # the code is for merged work-items on a CPU
 
     def memory_type(self, type_: Type, align: int) -> str:
         """The IR reads the same bytes as several types, and at any alignment."""
@@ -64,6 +64,13 @@ class Helpers:
         self.definitions.setdefault(label, f"{head} {{ {'return ' * (result != 'void')}{call}; }}")
         return label
 
+    def elementwise(self, name: str) -> str:
+        """clang's own form is one instruction, where PoCL's library takes ten."""
+        label, own = f"lo_{name}", f"__builtin_elementwise_{name}"
+        lines = ["#if defined __x86_64__ && __clang_major__ >= 15", f"#define {label} {own}"]
+        self.definitions[label] = "\n".join([*lines, "#else", f"#define {label} {name}", "#endif"])
+        return label
+
     def reduction(self, op: str, flags: Type) -> str:
         parts = f" {'|' if op == 'or' else '&'} ".join(f"m.s{n:x}" for n in range(flags.count))
         body = [f"#if LO_HAS_REDUCE\n    return __builtin_reduce_{op}(m) < 0;", "#else"]
@@ -96,10 +103,10 @@ class Helpers:
         whole = move("v", self.place(type_, align, space, "p"))
         if flags is I1 and not indices:
             body.append(f"if (m) {whole}")
-        elif count <= _UNROLLED_LANES:
+        elif count <= _UNROLLED_LANES or not self.simd:
             lanes = (
-                f"if (m.s{n}) "
-                + move(f"v.s{n}", element(f"i.s{n}" if indices else str(n * unit.size)))
+                f"if (m.s{n:x}) "
+                + move(f"v.s{n:x}", element(f"i.s{n:x}" if indices else str(n * unit.size)))
                 for n in range(count)
             )
             fast = [] if indices else [f"if ({self.reduction('and', flags)}(m)) {whole} else"]

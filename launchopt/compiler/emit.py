@@ -42,7 +42,7 @@ def emit(
     With `outline`, the work is a plain function that the kernel calls. CPU drivers then leave it
     out of their own passes over work-items, which have nothing to gain and can miscompile it.
     """
-    helpers = Helpers(outlines_images=outline)
+    helpers = Helpers(simd=outline)
     parts = [_RELAXED] * relaxed
     parts += [define_routine(routine, callee, helpers) for callee, routine in routines.items()]
     used = {arg for inst in function.insts() for arg in inst.args}

@@ -74,13 +74,14 @@ class Traits:
     feeds: tuple[Feed, ...] = ()  # of the longest loop that could be staged
     trips: int = 0  # of that loop
     counts: bool = False  # it has atomics that a work-group could gather
-    hard_loops: bool = False  # loops that work-items leave at different times, or with math calls
+    uneven_loops: bool = False  # that work-items leave at different times
+    math_loops: bool = False  # with calls of inexact built-ins
 
 
 @lru_cache(maxsize=1)
 def traits(flat: Function, dims: int) -> Traits:
     gathers, shared, strided = [0.0] * dims, [0.0] * dims, [False] * dims
-    hard = False
+    uneven = math = False
     for dim in range(dims):
         shapes = Shapes(flat, Plan(lanes=16, lane_dim=dim))
         weights = dict.fromkeys(flat.blocks, 1.0)
@@ -88,7 +89,8 @@ def traits(flat: Function, dims: int) -> Traits:
             trips = shapes.integers.trips(loop) or _TYPICAL_TRIPS
             weights |= {block: weights[block] * trips for block in loop.blocks}
             calls = (inst.callee for block in loop.blocks for inst in block.insts if inst.callee)
-            hard |= bool(shapes.leaving[loop]) or not all(builtin(each).exact for each in calls)
+            uneven |= bool(shapes.leaving[loop])
+            math |= not all(builtin(each).exact for each in calls)
         for access in (each for each in all_accesses(flat) if each.size):
             block, index = shapes.cfg.homes[access.inst], address_of(access.address).index
             step = shapes[index][LANES]
@@ -106,7 +108,8 @@ def traits(flat: Function, dims: int) -> Traits:
         feeds=tuple(set(fed.feeds.values())) if fed else (),
         trips=fed.trips if fed else 0,
         counts=bool(counted_buffers(flat)),
-        hard_loops=hard,
+        uneven_loops=uneven,
+        math_loops=math,
         size=flat.size,
         work=sum(len(block.insts) * weight for block, weight in weights.items()),
         loops=bool(shapes.cfg.loops),

@@ -66,7 +66,7 @@ def _offered(space: Space) -> dict[str, list[int]]:
         values |= {"unroll": list(UNROLL), "steps": list(STEPS)}
     if traits is None:
         return values
-    values["lanes"] = [1, 2, 4] if space.gpu else [1, 4, 8, 16]
+    values["lanes"] = _powers(16) if space.gpu else [1, 4, 8, 16]
     values["lane_dim"] = [dim for dim in range(3) if space.extent[dim] > 1]
     for dim, extent in enumerate(space.extent):
         most = 2 * extent - 1

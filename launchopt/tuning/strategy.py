@@ -36,10 +36,13 @@ def candidates(space: Space, trials: Sequence[Trial]) -> Iterator[Plan]:
     guesses = (_gpu_guesses if space.gpu else _cpu_guesses)(space, space.traits)
     if space.gpu and not space.cooperative:
         yield from _staged_guesses(space, space.traits)
-        yield from (p for p in _transposing_guesses(space, space.traits) if fits(space, p))
     if space.traits.counts and not space.cooperative:
         yield _counting_guess(space, space.traits)
-    yield from (_fitted(space, plan) for plan in guesses)
+    first, *others = (_fitted(space, plan) for plan in guesses)
+    yield first
+    if space.gpu and not space.cooperative and min(space.traits.gathers):
+        yield from (plan for plan in _scattered_guesses(space, space.traits) if fits(space, plan))
+    yield from others
     ranked = sorted((trial for trial in trials if trial.speedup), key=lambda t: -t.speedup)
     if not ranked or ranked[0].speedup < 1.1:
         yield from (Plan(unroll=UNROLL[2]), Plan())
@@ -101,16 +104,22 @@ def _gpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     lane, other = _axes(space, traits)
     base = Plan(1, lane, unroll=UNROLL[2], interior=True)
     items = prod(space.extent)
+    plenty = space.cooperative or items >= space.units * 2048
     # Merged, those wait for their slowest lane, and take the driver many seconds to build.
-    if not traits.hard_loops and (space.cooperative or items >= space.units * 2048):
+    merges = plenty and not traits.math_loops and (space.cooperative or not traits.uneven_loops)
+    if merges:
+        wide = replace(base, lanes=4, steps=4)
         if other is not None:
-            yield replace(base, lanes=4, copies=_along(other, 8 if traits.loops else 2), steps=4)
-            yield replace(base, lanes=4, copies=_along(other, 4), steps=4)
-        yield replace(base, lanes=4, steps=4)
+            many = traits.loops and not space.cooperative
+            yield replace(wide, copies=_along(other, 8 if many else 2))
+            yield replace(wide, copies=_along(other, 4))
+        yield wide
+    if plenty and traits.math_loops and not traits.uneven_loops:  # copies share the uniform calls
+        yield replace(base, copies=_along(lane if other is None else other, 4), unroll=UNROLL[1])
+    if merges:
+        yield replace(base, copies=_along(lane, 4), steps=16)
     yield replace(base, steps=64 if items < space.units * 256 else 16)
     yield replace(base, steps=4)
-    if traits.hard_loops and other is not None:
-        yield replace(base, copies=_along(other, 2), unroll=0)
 
 
 def _staged_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
@@ -136,12 +145,17 @@ def _staged_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
         yield replace(base, group=group, helpers=helpers, stage=max(turns * helpers // 8, 4))
 
 
-def _transposing_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
-    """Square tiles in a square warp, whose threads then read and write whole sectors."""
+def _scattered_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
+    """Groups whose threads lie close together, and so use more of each sector that they fetch."""
     lane, other = _axes(space, traits)
-    if other is not None and min(traits.gathers[lane], traits.gathers[other]) >= 1:
-        group = _along(other, 32, _along(lane, 8))
-        yield Plan(4, lane, _along(other, 4), group, unroll=UNROLL[2], interior=True)
+    base = Plan(1, lane, unroll=UNROLL[2], steps=4, interior=True)
+    if other is None:
+        yield from [replace(base, group=_along(lane, 1024))] * traits.loops
+        return
+    square = replace(base, copies=_along(other, 4), group=_along(other, 16, _along(lane, 8)))
+    if not traits.loops:
+        yield replace(square, lanes=4)
+    yield replace(square, copies=_along(lane, 4))
 
 
 def _counting_guess(space: Space, traits: Traits) -> Plan:
@@ -274,7 +288,7 @@ def _changes(space: Space, traits: Traits, plan: Plan) -> Iterator[tuple[str, Pl
             yield f"copies {more} {less}", retiled(more, less)
     if not plan.stage:
         yield "interior", replace(plan, interior=not plan.interior)
-    for lanes in (4, 2, 1) if space.gpu else (16, 8, 1):
+    for lanes in (plan.lanes // 2 or 1, min(2 * plan.lanes, 16), 4, 1) if space.gpu else (16, 8, 1):
         yield f"lanes {lanes}", replace(plan, lanes=lanes)
     for dim in dims if plan.lanes > 1 else ():
         yield f"lanes along {dim}", _fitted(space, replace(plan, lane_dim=dim))

@@ -7,6 +7,7 @@ is its step along each axis: 0 if it is uniform, a constant if it is affine, and
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import dataclass
 from math import gcd
 
 from ..errors import Declined
@@ -17,21 +18,28 @@ from ..ir.rewrite import backward_slice
 from .cfg import Cfg, Loop
 from .integers import Integers, limits
 from .regions import Level
+from .residues import Residues
 
 LANES = 3
 Shape = tuple[int | None, ...]
 Axes = frozenset[int]
 UNIFORM: Shape = (0, 0, 0, 0)
-_MODULUS = 1 << 12  # alignment is not tracked beyond this
+
+
+@dataclass(frozen=True)
+class Seating:
+    """Where the work-items that one thread merges lie in the NDRange."""
+
+    skew: int = 0  # the first lane's id is this much more than a multiple of the lanes
+    threads: int = 1  # each copy of the lanes comes after that of so many threads
+    whole: bool = False  # in the other dimensions, the first id is a multiple of the copies
 
 
 class Shapes:
-    """The function must have simple loops in LCSSA form, no switch and one return.
+    """The function must have simple loops in LCSSA form, no switch and one return."""
 
-    The first lane's id is a multiple of the number of lanes, or else `skew` more than one.
-    """
-
-    def __init__(self, function: Function, plan: Plan, skew: int = 0) -> None:
+    def __init__(self, function: Function, plan: Plan, seating: Seating | None = None) -> None:
+        seating = seating or Seating()
         self.cfg = cfg = Cfg(function)
         if not cfg.reducible:
             raise Declined("it jumps into a loop")
@@ -39,25 +47,30 @@ class Shapes:
         self.levels = {loop: Level(cfg, loop) for loop in (cfg.top, *cfg.loops)}
         self.counts = (*plan.copies, plan.lanes)
         self._shapes: dict[Value, Shape] = {}
-        self._residues: dict[Value, tuple[int, int]] = {
-            function.param(f"item{plan.lane_dim}"): (gcd(plan.lanes, skew), 0)
-        }
+        multiples: dict[Value, int] = {}
+        firsts: dict[Value, int] = {}
         for param in function.params:
             steps = [0] * 4
             if param.name.startswith(("item", "copy")):
                 dim = int(param.name[-1])
                 steps[dim] = 1
                 if param.name == f"item{plan.lane_dim}":
-                    steps[dim], steps[LANES] = plan.lanes, 1
+                    steps[dim], steps[LANES] = plan.lanes * seating.threads, 1
+                    multiples[param] = gcd(plan.lanes, seating.skew)
+                elif param.name.startswith("item") and seating.whole:
+                    firsts[param] = plan.copies[dim]
             elif param.name.startswith("slot"):
                 dim = int(param.name[-1])
                 steps[dim], steps[LANES] = plan.slot_step(dim), int(dim == plan.lane_dim)
-                self._residues[param] = plan.slot_run(dim), 0
+                multiples[param] = plan.slot_run(dim)
             elif param.name == "lane":
                 steps[LANES] = 1
             self._shapes[param] = tuple(
                 s * (n > 1) for s, n in zip(steps, self.counts, strict=True)
             )
+        # Both speak of the first lane: of every copy, and of the first one.
+        self.residues = Residues(self.integers, multiples)
+        self.first_residues = Residues(self.integers, multiples | firsts)
         self.masks: dict[Block, Axes] = defaultdict(frozenset)  # along which a block's mask varies
         self.splits: dict[tuple[Loop, Block], Axes] = {}  # the nodes where work-items part
         self.leaving: dict[Loop, Axes] = defaultdict(frozenset)  # loops left at different times
@@ -75,6 +88,11 @@ class Shapes:
         """Whether the lanes of `value` differ by something that they loaded."""
         inputs = backward_slice([value])
         return any(isinstance(v, Inst) and v.op == "load" and self[v][LANES] != 0 for v in inputs)
+
+    def is_resampled(self, value: Value) -> bool:
+        """Whether `value` comes from coordinates that were worked out in floats, from the ids."""
+        rounded = (v for v in backward_slice([value]) if getattr(v, "op", "").startswith("fpto"))
+        return any(self[v][LANES] != 0 for v in rounded) and not self.follows_data(value)
 
     def _propagate(self) -> bool:
         changed = False
@@ -174,7 +192,7 @@ class Shapes:
 
     def _within_block(self, inst: Inst, step: int, by: int) -> int | None:
         """The lanes' step after an operation that treats an aligned block of numbers alike."""
-        modulus, remainder = self.residue(inst.args[0])
+        modulus, remainder = self.residues[inst.args[0]]
         last = remainder + step * (self.counts[LANES] - 1)
         block = 1 << (remainder ^ last).bit_length()
         if last < 0 or block > modulus:
@@ -190,32 +208,6 @@ class Shapes:
             case "or" | "xor" if not low:
                 return step
         return None
-
-    def residue(self, value: Value) -> tuple[int, int]:
-        """A power of two, and what the first lane of every copy of `value` leaves of it."""
-        if value not in self._residues:
-            self._residues[value] = 1, 0  # what a cycle sees
-            form = self.integers.form(value)
-            modulus, remainder = min(_MODULUS, 1 << value.type.bits), form.constant
-            for term, factor in form.terms.items():
-                known, left = self._term_residue(value) if term is value else self.residue(term)
-                modulus, remainder = gcd(modulus, known * factor), remainder + left * factor
-            self._residues[value] = modulus, remainder % modulus
-        return self._residues[value]
-
-    def _term_residue(self, term: Value) -> tuple[int, int]:
-        if counter := self.integers.counter(term):
-            modulus, remainder = self.residue(counter.start)
-            parts = (f * gcd(*self.residue(t)) for t, f in counter.step.terms.items())
-            return gcd(modulus, counter.step.constant, *parts), remainder
-        if not isinstance(term, Inst) or term.op not in ("and", "urem", "mul", "zext", "sext"):
-            return 1, 0
-        (modulus, remainder), by = self.residue(term.args[0]), number(term.args[-1])
-        if term.op == "mul":
-            return gcd(modulus, remainder) * gcd(*self.residue(term.args[1])), 0
-        if term.op == "and":
-            return (max(modulus, by & -by), remainder & by) if by is not None else (1, 0)
-        return gcd(modulus, by or 1) if term.op == "urem" else modulus, remainder
 
 
 def _meet(left: Shape, right: Shape) -> Shape:

@@ -2,7 +2,8 @@
 
 Accesses with one base and one index form a stream, and differ only by a constant displacement,
 whether they come from different instructions or different copies. Equal ones are loaded once,
-and neighbours are moved together.
+and neighbours are moved together. A GPU thread has no lanes of its own, so there the lanes are
+just further displacements.
 """
 
 from __future__ import annotations
@@ -18,8 +19,9 @@ from ..facts import SMALL_BUFFER, Target
 from ..ir.builtins import Effect, effect
 from ..ir.model import FALSE, TRUE, Block, Inst, Value, const
 from ..ir.types import I32, I64, VOID, Type, vector
-from . import shuffles
+from . import shuffles, words
 from .values import FIRST, Copy, Mask, Values, project
+from .window import Window
 
 _GPU_ACCESS = 16  # bytes that one instruction moves
 _DENSE_STEP = 8  # up to this many elements apart, whole vectors and shuffles beat a gather
@@ -44,6 +46,7 @@ class Memory:
         self.loaded: dict[tuple[Stream, int], Value] = {}
         self.masked: dict[tuple[Stream, int, Value], Value] = {}
         self.spans: dict[tuple[Stream, int], Value] = {}
+        self.elements: dict[Stream, dict[int, Value]] = {}
         self.pending: dict[Stream, dict[int, Value]] = {}
         written: dict[Value | None, int] = defaultdict(int)
         for inst in block.insts:
@@ -106,7 +109,8 @@ class Memory:
         return b.offset(self._base(stream), b.binary("add", b.resize(index, I64), shift))
 
     def _align(self, stream: Stream, shift: int, every_lane: bool = False) -> int:
-        modulus, remainder = self.shapes.residue(stream.index)
+        residues = self.shapes.first_residues if stream.copy == FIRST else self.shapes.residues
+        modulus, remainder = residues[stream.index]
         step = self._step(stream)
         if step is None:  # only the factors of the index say anything about the other lanes
             form = self.shapes.integers.form(stream.index)
@@ -121,7 +125,7 @@ class Memory:
         while start - size in shifts and shift - start < size * (most - 1):
             start -= size
         for first in range(start, shift + 1, size):
-            count = min(most, 16, self._align(stream, first, True) // size if self.gpu else most)
+            count = min(most, 16, self._align(stream, first) // size if self.gpu else most)
             while count > 1 and not shifts.issuperset(range(first, first + count * size, size)):
                 count //= 2
             if count > 1 and shift < first + count * size:
@@ -132,10 +136,13 @@ class Memory:
 
     def _load_with_neighbours(self, stream: Stream, shift: int) -> None:
         b, step, size = self.b, self._step(stream), stream.type.size
-        dense = step and step % size == 0 and abs(step) <= size * _DENSE_STEP and not self.gpu
-        if step == size or (step == 0 and not self.gpu):
+        if self.gpu and step is not None:
+            parts = [self._load_element(stream, at) for at in self._each_lane(stream, shift)]
+            self.loaded[stream, shift] = words.join(b, parts)
+            return
+        if step in (0, size):
             run = [shift]
-        elif dense:
+        elif step and step % size == 0 and abs(step) <= size * _DENSE_STEP:
             self.loaded[stream, shift] = self._load_dense(stream, shift)
             return
         else:
@@ -145,13 +152,30 @@ class Memory:
             self.loaded[stream, shift] = self._load_one(stream, shift, TRUE)
             return
         type_, align = vector(stream.type, len(run)), self._align(stream, run[0], True)
-        lanes = range(1 if step == 0 else self.lanes)
+        lanes = range(self.lanes)
         rows = [b.load(type_, self._pointer(stream, run[0], lane), align) for lane in lanes]
         if self.gpu:
             columns = [b.pack(column) for column in zip(*map(b.split, rows), strict=True)]
         else:
             columns = shuffles.rows_to_columns(b, rows)
         self.loaded.update(zip(((stream, each) for each in run), columns, strict=True))
+
+    def _each_lane(self, stream: Stream, shift: int) -> list[int]:
+        step = self._step(stream)
+        return [shift + lane * step for lane in range(self.lanes)] if step else [shift]
+
+    def _load_element(self, stream: Stream, shift: int) -> Value:
+        if stream not in self.elements:
+            shifts = self.wanted[stream]
+            self.wanted[stream] = {at for each in shifts for at in self._each_lane(stream, each)}
+            self.elements[stream] = {}
+        if shift not in self.elements[stream]:
+            run = self._run(stream, shift, self.wanted[stream])
+            self.wanted[stream].difference_update(run)
+            place = self._pointer(stream, run[0]), self._align(stream, run[0])
+            found = words.load(self.b, stream.type, len(run), *place)
+            self.elements[stream].update(zip(run, found, strict=True))
+        return self.elements[stream][shift]
 
     def _load_masked(self, stream: Stream, shift: int, needed: Value) -> Value:
         """Scattered records are loaded whole: inactive lanes repeat an active lane's address."""
@@ -213,10 +237,19 @@ class Memory:
                 return b.load(type_, pointer, align)
             return b.call("lo.masked.load", type_, pointer, needed, const(I32, align))
         indices = self._indices(stream, shift)
+
+        def gather() -> list[Value]:
+            return [b.call("lo.gather", type_, *self._scattered(stream, indices, needed))]
+
+        fitting = stream.align == stream.type.size == 4 and self.lanes >= 8
+        if fitting and not self.gpu and self.shapes.is_resampled(stream.index):
+            window = Window(b, indices)
+            fits = self.values.across("and", b.binary("and", window.fits, self._wide(needed)))
+            return b.choose(fits, lambda: [window.load(type_, self._base(stream))], gather)[0]
         return b.choose(
             self._happens_to_be_contiguous(stream, indices, needed),
             lambda: [b.load(type_, self._pointer(stream, shift), stream.align)],
-            lambda: [b.call("lo.gather", type_, *self._scattered(stream, indices, needed))],
+            gather,
         )[0]
 
     def _scattered(self, stream: Stream, indices: Value, needed: Value) -> list[Value]:
@@ -239,15 +272,17 @@ class Memory:
 
     def _store(self, stream: Stream, shift: int, value: Value, needed: Value) -> None:
         step, size = self._step(stream), stream.type.size
-        scattered = step not in (0, size) or (self.gpu and value.type.kind != "vector")
-        if needed == TRUE and scattered and (step != 0 or value.type.kind != "vector"):
-            waiting = self.pending.get(stream, {})
-            if any(0 < abs(shift - other) < size for other in waiting):
-                self.flush()
-            self.pending.setdefault(stream, {})[shift] = value
-        else:
+        shared = step == 0 and value.type.kind == "vector"  # the last lane's value stays
+        if needed != TRUE or shared or (step in (0, size) and not self.gpu):
             self.flush(stream)
             self._store_one(stream, shift, value, needed)
+            return
+        parts = self.b.split(value) if self.gpu and step else [value]
+        for at, part in zip(self._each_lane(stream, shift), parts, strict=False):
+            waiting = self.pending.get(stream, {})
+            if any(other in waiting for other in range(at - size + 1, at + size) if other != at):
+                self.flush()
+            self.pending.setdefault(stream, {})[at] = part
 
     def flush(self, before: Stream | None = None, storing: bool = False) -> None:
         """Emit the held stores that must precede an access to `before`, or all of them."""
@@ -273,11 +308,13 @@ class Memory:
             self._store_one(stream, shift, columns[0], TRUE)
             return
         if self.gpu:
-            rows = [b.pack(row) for row in zip(*map(b.split, columns), strict=True)]
-        else:
-            starts = range(0, self.lanes, len(run))
-            vectors = shuffles.interleave(b, columns)
-            rows = [b.shuffle(v, v, range(at, at + len(run))) for v in vectors for at in starts]
+            for lane, parts in enumerate(zip(*map(b.split, columns), strict=True)):
+                words.store(
+                    b, parts, self._pointer(stream, shift, lane), self._align(stream, shift)
+                )
+            return
+        starts, vectors = range(0, self.lanes, len(run)), shuffles.interleave(b, columns)
+        rows = [b.shuffle(v, v, range(at, at + len(run))) for v in vectors for at in starts]
         for lane, row in enumerate(rows):
             b.store(row, self._pointer(stream, shift, lane), self._align(stream, shift, True))
 

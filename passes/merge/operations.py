@@ -184,7 +184,7 @@ class Operations:
 
     def _each_lane(self, inst: Inst, operands: list[list[Value]], needed: Value) -> list[Value]:
         b, lanes = self.b, self.values.lanes
-        if lanes <= _UNROLLED_LANES:
+        if lanes <= _UNROLLED_LANES or self.target.gpu:
             rows = [
                 self._once(
                     inst,

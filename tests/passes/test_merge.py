@@ -54,6 +54,16 @@ def test_clamps_vanish_from_the_interior():
     launch.check(plan)
 
 
+@pytest.mark.parametrize("stretch", [0.3, -1.9, 2.05, 7])
+def test_resampled_rows_are_read_through_a_window(stretch):
+    source = """kernel void k(global float *y, global const float *x, float stretch) {
+        int i = get_global_id(0);
+        float at = 300 + stretch * i + i % 3;
+        if (at < 599) y[i] = x[(int)floor(at)] - x[(int)ceil(at)]; }"""
+    launch = Launch(source, (128,), None, [floats(128), floats(600, 1), np.float32(stretch)])
+    assert ("% 16]" in launch.check(Plan(8, group=ONES), WIDE)) is not driver().gpu
+
+
 @pytest.mark.parametrize("lanes", [1, 8])
 def test_a_group_becomes_one_work_item_without_barriers(lanes):
     if driver().gpu:
