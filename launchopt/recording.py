@@ -22,8 +22,13 @@ class Geometry:
     def parse(sizes: Any, local: Any, offset: Any, g_times_l: Any) -> Geometry | None:
         """From pyopencl's arguments. None if they are invalid, empty, uneven or huge."""
         sizes = tuple(map(operator.index, sizes))
-        offset = (0,) * len(sizes) if offset is None else tuple(map(operator.index, offset))
         local = None if local is None else tuple(map(operator.index, local))
+        if g_times_l and local:  # pyopencl then fills the shorter one with ones
+            sizes, local = (
+                sizes + (1,) * len(local[len(sizes) :]),
+                local + (1,) * len(sizes[len(local) :]),
+            )
+        offset = (0,) * len(sizes) if offset is None else tuple(map(operator.index, offset))
         groups = (1,) * len(sizes) if local is None else local
         if not 0 < len(sizes) == len(offset) == len(groups) <= 3 or min(groups) < 1:
             return None

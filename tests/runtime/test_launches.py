@@ -38,6 +38,17 @@ def test_every_way_to_set_arguments(warm):
     warm.run(code, MODE="cached")
 
 
+def test_g_times_l_fills_the_shorter_size(user):
+    code = """
+    job = Job()
+    for groups, local in ((N // 64,), (64, 1)), ((N // 64, 1), (64,)):
+        job.expect()
+        job.kernel(job.queue, groups, local, *job.arguments(), g_times_l=True)
+        job.verify()
+    """
+    assert user.run(code, MODE="sync").specialized == 2
+
+
 def test_arguments_set_through_the_handle_are_respected(warm):
     code = """
     job = Job()
