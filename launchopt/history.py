@@ -9,6 +9,7 @@ from .devices import DeviceId
 from .passes.facts import Facts, Grid, Plan
 from .recording import Geometry, Recording
 
+UNSEARCHED = "it has not run long enough to pay for a search"
 _MOST_ENTRIES = 64
 
 

@@ -72,15 +72,11 @@ def update_history(
     return decode(History, store().update(name, changed)["history"])
 
 
-def keyed_histories() -> Iterator[tuple[str, str, str, History]]:
+def histories() -> Iterator[tuple[str, str, str, History]]:
+    """The key, the name, the device and the history of each kernel."""
     for name in store().keys(f"{environment()}/kernel/"):
         if found := store().get(name):
             yield name, found["name"], found["device"], decode(History, found["history"])
-
-
-def histories() -> Iterator[tuple[str, str, History]]:
-    """The name, the device and the history of each kernel."""
-    return (found[1:] for found in keyed_histories())
 
 
 def usages() -> dict[str, Usage]:

@@ -33,6 +33,7 @@ def mebibytes(text: str) -> int:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    common.explain(parser, "examples:\n  launchopt cache list\n  launchopt cache prune --size 200")
     actions = parser.add_subparsers(required=True, dest="action", metavar="ACTION")
     actions.add_parser("list", help="show each kernel and its best variant")
     prune = actions.add_parser("prune", help="drop what this release cannot use, then the oldest")
@@ -73,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     store = storage.store()
     if arguments.action == "list":
         rows = []
-        for name, device, history in storage.histories():
+        for _, name, device, history in storage.histories():
             speedups = [entry.variant.speedup for entry in history.entries if entry.variant]
             reasons = (entry.reason for entry in history.entries)
             reason = history.declined or next(filter(None, reasons), "not searched yet")

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import storage
-from ..history import Entry, History, Usage
+from ..history import UNSEARCHED, Entry, History, Usage
 from .advice import advice_for
-
-_UNSEARCHED = "it has not run long enough to pay for a search"
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Kernel:
         if self.main or self.usage.fused:
             return None
         stored = (entry.reason for entry in self.history.entries)
-        return next(filter(None, (self.history.declined, *stored, self.usage.reason)), _UNSEARCHED)
+        return next(filter(None, (self.history.declined, *stored, self.usage.reason)), UNSEARCHED)
 
     @property
     def advice(self) -> str | None:
@@ -84,7 +82,7 @@ def spared(entry: Entry) -> float:
 def kernels() -> list[Kernel]:
     """Those that took the most time come first."""
     usages, found = storage.usages(), []
-    for key, name, device, history in storage.keyed_histories():
+    for key, name, device, history in storage.histories():
         found.append(Kernel(usages.pop(key, Usage(name, device)), history))
     found += [Kernel(usage, History()) for usage in usages.values()]
     return sorted(found, key=lambda k: (-k.seconds, -k.search_seconds, -k.usage.launches))

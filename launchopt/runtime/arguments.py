@@ -19,7 +19,8 @@ import numpy as np
 import pyopencl as cl
 
 from . import stock
-from .stock import handle_of, set_arg, set_bytes, set_many, set_many_bytes, set_many_packed
+from .memory import examine
+from .stock import set_arg, set_bytes, set_many, set_many_bytes, set_many_packed
 
 if TYPE_CHECKING:
     from .router import Router
@@ -66,7 +67,7 @@ def _copy(value: Any) -> Any:
         return SamplerHandle(value.int_ptr)
     if isinstance(value, cl.MemoryObjectHolder):
         _kinds[type(value)] = _POOLED if isinstance(value, stock.core.PooledBuffer) else _HANDLE
-        return handle_of(value)
+        return examine(value)
     if isinstance(value, np.generic) or type(value) in (np.ndarray, bytes):
         _kinds[type(value)] = _SCALAR
     try:
@@ -104,16 +105,18 @@ def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
         for index in pairs:
             value = next(pairs)
             kind = _kinds.get(type(value))
-            if kind is _HANDLE or (thorough and kind is _POOLED):
+            if kind is _HANDLE or kind is _POOLED:
                 set_arg(kernel, index, value)
-                values[index] = handle_of(value)
+                values[index] = getattr(value, "_launchopt_handle", 0) or examine(value)
+                if kind is _POOLED and not (thorough := thorough or _is_thorough()):
+                    _note_owner(kernel, value, _POOLED)
             elif kind is _SCALAR:  # stock tries five other types first, at an exception each
                 set_bytes(kernel, index, value)
                 values[index] = _join((value,))
             else:
                 set_arg(kernel, index, value)
-                values[index] = handle_of(value) if kind is _POOLED else _copy(value)
-                if not (thorough := thorough or _is_thorough()):
+                values[index] = _copy(value)
+                if not _is_thorough():
                     _note_owner(kernel, value, _POOLED)
         return
     except BaseException as error:

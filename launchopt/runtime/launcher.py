@@ -24,15 +24,16 @@ def extra_argument(name: str, geometry: Geometry) -> bytes:
 
 def set_arguments(kernel: cl.Kernel, places: Iterable[tuple[int, int]], values: Values) -> None:
     """`places` pairs each index of `kernel` with one of `values`."""
-    set_bytes = stock.set_bytes
+    items: list[object] = []
     for index, source in places:
         value = values[source]
         if type(value) is bytes:
-            set_bytes(kernel, index, value)
+            items += index, value
         elif isinstance(value, int):
-            set_bytes(kernel, index, _handle_bytes(value))
+            items += index, _handle_bytes(value)
         else:
             stock.set_arg(kernel, index, value)
+    stock.set_many_bytes(kernel, (*items,))
 
 
 class Launcher:

@@ -8,12 +8,28 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from ..passes.facts import BUFFER_ALIGN, SMALL_BUFFER, Pointer
-from .stock import memory_info
+from .stock import core, handle_of, memory_info
 
 _HOST = -1
 _PARENT, _OFFSET = cl.mem_info.ASSOCIATED_MEMOBJECT, cl.mem_info.OFFSET
 _SIZE, _FLAGS, _BORROWED = cl.mem_info.SIZE, cl.mem_info.FLAGS, cl.mem_flags.USE_HOST_PTR
 from_handle: Any = cl.MemoryObject.from_int_ptr
+# Handles of all but small, whole allocations. A reused one is judged again, with its new object.
+_unusual = {0}
+
+
+def examine(memory: Any) -> int:
+    """Returns its handle. That and its size stay on the object, which spares later launches."""
+    handle: int = handle_of(memory)
+    size, whole = memory_info(memory, _SIZE), True
+    fit = size < SMALL_BUFFER
+    if type(memory) is not core.PooledBuffer:
+        fit = fit and not memory_info(memory, _FLAGS) & _BORROWED
+        whole = memory_info(memory, _PARENT) is None
+    (_unusual.discard if fit and whole else _unusual.add)(handle)
+    memory._launchopt_handle = handle
+    memory._launchopt_size = size * fit  # 0 if it is large, or the program lent it
+    return handle
 
 
 class Extent(NamedTuple):
@@ -63,14 +79,6 @@ def pointer_facts(extents: Mapping[int, Extent]) -> tuple[Pointer, ...]:
 
 def layout(handles: Mapping[int, int]) -> object:
     """A key that is equal for launches with equal `pointer_facts`, and is quick to make."""
-    for handle in handles.values():
-        if not handle:
-            break
-        memory = from_handle(handle)
-        plain = memory_info(memory, _PARENT) is None and not memory_info(memory, _FLAGS) & _BORROWED
-        if not plain or memory_info(memory, _SIZE) >= SMALL_BUFFER:
-            break
-    else:
-        listed = list(handles.values())
+    if _unusual.isdisjoint(listed := [*handles.values()]):
         return *handles, *map(listed.index, listed)
     return pointer_facts({index: extent(handle) for index, handle in handles.items()})

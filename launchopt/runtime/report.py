@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import storage
-from ..history import Usage, Variant
+from ..history import UNSEARCHED, Usage, Variant
 from ..settings import log, settings
 
 _PROCESS = os.getpid()
@@ -34,8 +34,7 @@ class Tally:
             self.count(variant)
 
     def row(self) -> dict[str, Any]:
-        waiting = "it has not run long enough to pay for a search"
-        unexplained = "the cache has no variant" if settings().mode == "cached" else waiting
+        unexplained = "the cache has no variant" if settings().mode == "cached" else UNSEARCHED
         return {
             "name": self.name,
             "launches": self.launches,
@@ -80,10 +79,10 @@ def report() -> dict[str, Any]:
 
 def save() -> None:
     """Add this process's launches to those that `launchopt report` shows."""
-    new = {
-        key: Usage(t.name, t.device, t.launches, t.specialized, t.fused, t.reason)
+    new = {  # a fused kernel's launches are none of the program's, and count only as specialized
+        key: Usage(t.name, t.device, t.launches or t.specialized, t.specialized, t.fused, t.reason)
         for key, t in list(tallies.items())
-        if t.launches and t.device
+        if (t.launches or t.specialized) and t.device
     }
     if new and os.getpid() == _PROCESS and settings().mode != "cached":
         storage.add_usages(new)

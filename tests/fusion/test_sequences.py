@@ -2,6 +2,11 @@
 
 from programs.user import PROGRAMS
 
+# A quick machine would find so short a chain not worth holding.
+EAGER = """
+    from launchopt.runtime.fusion import groups
+    groups._HOLDING, groups._DOUBT, groups.Group.pays = 0, 1000, lambda *_: True
+"""
 ARRAYS = """
     import hashlib
     import pyopencl.array as cla
@@ -27,7 +32,7 @@ def test_generated_sequences(user):
 
 
 def test_array_expressions_with_slices_and_a_reduction(user):
-    outcome = user.run(ARRAYS, MODE="sync")
+    outcome = user.run(EAGER + ARRAYS, MODE="sync")
     assert outcome.out == user.run(ARRAYS, LAUNCHOPT=None).out
     fused = {kernel["name"] for kernel in outcome.kernels if kernel["fused_launches"]}
     assert fused >= {"multiply", "axpbyz"}

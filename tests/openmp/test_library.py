@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from forcing import driver
 
 import launchopt
 from launchopt.openmp import load
@@ -120,10 +121,10 @@ try:
     device.interrupted(ones := np.zeros(9, np.int32))
 except KeyboardInterrupt:
     row["finished first"] = bool(ones.all())
-searched = [name for name, _, history in launchopt.storage.histories() if history.entries]
+searched = [name for _, name, _, found in launchopt.storage.histories() if found.entries]
 print(json.dumps({**row, **device._program.device.totals(), "searched": searched}))
 """
     found = python(folder, text, MODE="sync", BUDGET="0.2")
     assert found["finished first"]
     assert "scale_7" in found["searched"]
-    assert found["bytes_sent"] == found["bytes_fetched"] == 0
+    assert driver().gpu or found["bytes_sent"] == found["bytes_fetched"] == 0

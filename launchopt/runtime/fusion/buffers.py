@@ -8,16 +8,13 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from ...passes.facts import SMALL_BUFFER
 from .. import stock
 from ..arguments import KERNELS
-from ..memory import Extent, extent, from_handle, overlapping
+from ..memory import Extent, examine, extent, from_handle, overlapping
 from ..stock import handle_of, memory_info
 
 SHARED = "_launchopt_shared"  # on a memory object that is not the only way to its bytes
-_FITS = "_launchopt_size"
-_SIZE, _FLAGS, _CONTEXT = cl.mem_info.SIZE, cl.mem_info.FLAGS, cl.mem_info.CONTEXT
-_BORROWED = cl.mem_flags.USE_HOST_PTR
+_CONTEXT = "_launchopt_context"
 _SOLE_OWNERS = (cl.Buffer, stock.core.PooledBuffer)  # a subclass may have a finalizer
 mapped_through_parts: set[int] = set()  # a buffer's map count leaves out its sub-buffers'
 
@@ -50,16 +47,19 @@ class Buffers:
     def add(self, handle: int, given: Iterable[Any]) -> int | None:
         """Its number, or None if commands on it must not wait. `given` may hold its object."""
         for memory in given:
-            if isinstance(memory, cl.MemoryObjectHolder) and handle_of(memory) == handle:
+            if getattr(memory, "_launchopt_handle", None) == handle:
                 break
         else:
             if type(handle) is not int or not handle:
                 return None
             share(memory := from_handle(handle))
+            examine(memory)
         notes = vars(memory)
-        if (size := notes.get(_FITS)) is None:
-            size = notes[_FITS] = _size_if_fit(memory)
-        if not size or memory_info(memory, _CONTEXT) != self.context:
+        if notes.get(_CONTEXT) is not self.context:
+            if memory_info(memory, cl.mem_info.CONTEXT) != self.context:
+                return None
+            notes[_CONTEXT] = self.context
+        if not (size := memory._launchopt_size):
             return None
         plain = type(memory) in _SOLE_OWNERS and SHARED not in notes
         if not (plain or self._is_apart(handle, memory)):
@@ -105,11 +105,6 @@ class Buffers:
         dead = [number for number in lonely if _is_unreachable(self.objects[number])]
         fresh = [number for number in dead if type(self.objects[number]) is cl.Buffer]
         return Outlook(tuple(self.sizes), tuple(dead), tuple(fresh))
-
-
-def _size_if_fit(memory: Any) -> int:
-    size: int = memory_info(memory, _SIZE)
-    return 0 if size >= SMALL_BUFFER or memory_info(memory, _FLAGS) & _BORROWED else size
 
 
 def _is_unreachable(memory: Any) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial, wraps
+from math import inf
 from operator import index
+from time import monotonic
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..._activation import switch
 from ...settings import log, settings
 from .. import monitor, stock
 from ..arguments import latest, state_of
+from ..memory import examine
 from ..routers import router_of
 from . import watch
 from .commands import Command
@@ -25,9 +27,10 @@ from .transfers import Transfer
 
 PLAIN = "_launchopt_plain"  # on a queue: the context, if its commands may be held
 exposed_queues: set[int] = set()  # handles that native code may enqueue on
-_NOBODY = SimpleNamespace(rest=sys.maxsize)
+_NOBODY = SimpleNamespace(wakes=inf)
 _KINDS = cl.command_type
-_QUEUE = cl.event_info.COMMAND_QUEUE
+_QUEUE, _CONTEXT = cl.event_info.COMMAND_QUEUE, cl.event_info.CONTEXT
+_STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _LAUNCH = _KINDS.NDRANGE_KERNEL
 
 
@@ -47,16 +50,17 @@ def delaying(launch: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
     ) -> Any:
         sizes, local, offset = global_work_size, local_work_size, global_work_offset
         try:
-            member = kernel._launchopt_member
-            member.rest = rest = member.rest - 1
+            awake = kernel._launchopt_member.wakes <= monotonic()
         except AttributeError:
-            rest = 0
-        looks = (rest <= 0 and switch.on) or scheduler.window is not None
+            awake = True
+        looks = (awake and switch.on) or scheduler.window is not None
         if looks:
             previous = watch.watch.previous  # now, since a recording's flush would clear it
             wait_for = [*wait_for] if hasattr(wait_for, "__next__") else wait_for
             usual = type(g_times_l) is type(allow_empty_ndrange) is bool and switch.on
-            event = _offer(queue, kernel, (sizes, local, offset, g_times_l), wait_for, usual)
+            ndrange = sizes, local, offset, g_times_l
+            command = _recognize(queue, kernel, ndrange) if usual else None
+            event = _offer(queue, command, wait_for)
             if event is not None:
                 forget_arguments()
                 return event
@@ -67,7 +71,7 @@ def delaying(launch: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
             queue, kernel, sizes, local, offset, wait_for, g_times_l, allow_empty_ndrange
         )
         if looks and switch.on:
-            _observe(queue, kernel, (sizes, local, offset, g_times_l), previous)
+            _observe(queue, kernel, ndrange, command, previous)
         return event
 
     return enqueue_nd_range_kernel
@@ -92,55 +96,56 @@ def _member(queue: Any, kernel: Any) -> Member | None:
 
 
 def _recognize(queue: Any, kernel: Any, sizes: tuple[Any, ...]) -> Command | None:
-    """Raises if pyopencl would."""
-    if type(member := getattr(kernel, "_launchopt_member", None)) is not Member:
-        member = _member(queue, kernel)
-    state = kernel._launchopt
-    router, values = state.router, state.values
-    if not (member and router and router.family and member.fits(values)):
+    try:
+        if type(member := getattr(kernel, "_launchopt_member", None)) is not Member:
+            member = _member(queue, kernel)
+        state = kernel._launchopt
+        router, values = state.router, state.values
+        if not (member and router and router.family and member.fits(values)):
+            return None
+        if type(sizes[0]) is not tuple or type(sizes[1]) is list or type(sizes[2]) is list:
+            if not all(each is None or hasattr(each, "__len__") for each in sizes[:3]):
+                return None  # an iterator would be used up
+            sizes = (*(each if each is None else tuple(each) for each in sizes[:3]), sizes[3])
+        index(sum(sizes[0]) + sum(sizes[1] or ()) + sum(sizes[2] or ()))  # 8.0 == 8, but raises
+        stage = member.stage(sizes, values, handles := member.handles(values))
+    except Exception:  # pyopencl is about to say what is wrong, if anything is
+        log.debug("cannot recognize a launch", exc_info=True)
         return None
-    if type(sizes[0]) is not tuple or type(sizes[1]) is list or type(sizes[2]) is list:
-        if not all(each is None or hasattr(each, "__len__") for each in sizes[:3]):
-            return None  # an iterator would be used up
-        sizes = (*(each if each is None else tuple(each) for each in sizes[:3]), sizes[3])
-    stage = member.stage(sizes, values, handles := member.handles(values))
     return Command(stage, handles, values, kernel, router) if stage else None
 
 
-def _offer(queue: Any, kernel: Any, sizes: tuple[Any, ...], wait_for: Any, usual: bool) -> Any:
+def _offer(queue: Any, command: Command | None, wait_for: Any) -> Any:
     """Hold the launch, or else release what is held."""
-    command, known = None, True
-    try:
-        if usual and (command := _recognize(queue, kernel, sizes)):
-            assert isinstance(command.stage, Stage) and command.router
-            stage = command.stage
-            known = stage.surveyed
-            index(sum(sizes[0]) + sum(sizes[1] or ()) + sum(sizes[2] or ()))  # 8.0 == 8, but raises
-            ready = stage.footprint and (stage.credit > 0 or scheduler.window)
-            if not (ready and _may_wait(queue, command.router.context, wait_for)):
-                command = None
-    except Exception:  # pyopencl is about to say what is wrong, if anything is
-        log.debug("cannot hold a launch", exc_info=True)
-        command = None
-    if command:
-        command.values = command.values.copy()
-        given, previous = latest.pop() if latest else (), watch.watch.previous
-        if (event := scheduler.hold(queue, command, _LAUNCH, given[1::2])) is not None:
-            kernel._launchopt_member.stay()
-            watch.saw(stage, command.handles, previous)
-            return event
+    stage = command and command.stage
+    if command and command.router and isinstance(stage, Stage):
+        try:
+            ready = bool(stage.footprint and (stage.credit > 0 or scheduler.window))
+            ready = ready and _may_wait(queue, command.router.context, wait_for)
+        except Exception:  # pyopencl is about to say what is wrong, if anything is
+            ready = False
+        if ready:
+            command.values = command.values.copy()
+            given, previous = latest.pop() if latest else (), watch.watch.previous
+            if (event := scheduler.hold(queue, command, _LAUNCH, given[1::2])) is not None:
+                command.kernel._launchopt_member.stay()
+                watch.saw(stage, command.handles, previous)
+                return event
     if scheduler.window:
-        scheduler.release(learn=known)
+        scheduler.release(learn=not isinstance(stage, Stage) or stage.surveyed)
     return None
 
 
-def _observe(queue: Any, kernel: Any, sizes: tuple[Any, ...], previous: Any) -> None:
+def _observe(
+    queue: Any, kernel: Any, sizes: tuple[Any, ...], command: Command | None, previous: Any
+) -> None:
     try:
-        if member := _member(queue, kernel):
-            if member.rest <= 0:
-                member.tire()
-            if (command := _recognize(queue, kernel, sizes)) and isinstance(command.stage, Stage):
-                watch.saw(command.stage, command.handles, previous)
+        if isinstance(member := getattr(kernel, "_launchopt_member", None), Member):
+            member.tire()
+            if member.parameters is not member.family.history.parameters:  # it was just analysed
+                command = _recognize(queue, kernel, sizes)
+        if command and isinstance(command.stage, Stage):
+            watch.saw(command.stage, command.handles, previous)
     except Exception:
         log.debug("cannot watch a launch", exc_info=True)
 
@@ -149,11 +154,11 @@ def _may_wait(queue: Any, context: cl.Context, wait_for: Any) -> bool:
     """Nobody can look at the queue unseen, and its own order is all that the command needs."""
     if (plain := vars(queue).get(PLAIN)) is None:
         plain = vars(queue)[PLAIN] = not queue.properties and queue.context
-    if (
-        plain is False
-        or plain != context
-        or (exposed_queues and stock.queue_handle(queue) in exposed_queues)
-    ):
+    if plain is not context:
+        if plain is False or plain != context:
+            return False
+        vars(queue)[PLAIN] = context  # the same object is quicker to compare
+    if exposed_queues and stock.queue_handle(queue) in exposed_queues:
         return False
     for event in () if wait_for is None else wait_for:
         if type(event) is HeldEvent and event.queue is queue:
@@ -161,9 +166,9 @@ def _may_wait(queue: Any, context: cl.Context, wait_for: Any) -> bool:
         real = event.real if type(event) is HeldEvent else event
         if not isinstance(real, stock.core.Event):
             return False
-        if stock.event_info(real, _QUEUE) == queue:
-            continue
-        if real.command_execution_status or real.context != context:
+        # Letting go of a queue flushes it, so that is asked for last.
+        done = not stock.event_info(real, _STATUS) and stock.event_info(real, _CONTEXT) == context
+        if not done and stock.event_info(real, _QUEUE) != queue:
             return False  # it has not completed, or the driver will refuse it
     return True
 
@@ -202,7 +207,7 @@ def _hold_transfer(describe: Callable[..., Any], kind: int, args: Any, kwargs: A
             return None
         if not _may_wait(queue, window.buffers.context, wait_for):
             return None
-        command = Command(transfer, tuple(map(stock.handle_of, memories)), values)
+        command = Command(transfer, tuple(map(examine, memories)), values)
     except Exception:  # pyopencl is about to say what is wrong, if anything is
         return None
     return scheduler.hold(queue, command, kind, memories)

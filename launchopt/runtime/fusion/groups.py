@@ -116,12 +116,11 @@ class Group:
         if not timed:
             return bool(history.declined) or any(each.reason for each in history.entries)
         speedup, seconds = max(timed)
-        if seconds - seconds / speedup + self._spared < _HOLDING * len(self.stages):
-            return True
         stock, apart = zip(*(stage.seconds for stage in self.stages), strict=True)
-        # The load may have differed between searches, so the chain has two stock times.
-        fused = min(seconds, sum(stock)) / speedup - self._spared
-        return all(apart) and bool(fused > _DOUBT * sum(apart))
+        unfused, fused = seconds, seconds / speedup
+        if all(apart):  # the load may have differed between searches, so there are two stock times
+            unfused, fused = _DOUBT * sum(apart), min(seconds, sum(stock)) / speedup
+        return bool(unfused - fused + self._spared < _HOLDING * len(self.stages))
 
     def pays(self, pace: float) -> bool:
         """`pace` is the host's seconds for each held command.
@@ -162,6 +161,7 @@ class Group:
             return None
         original: Any = None  # a fused NDRange has no tail
         event: cl.Event = site.launcher.launch(queue, original, values, route.geometry, None)
+        self.family.tally.count(site.launcher.variant)
         for command in commands:
             if command.router:
                 command.router.tally.count_fused(site.launcher.variant)

@@ -19,12 +19,11 @@ from .commands import Command
 from .groups import Group
 from .plans import Plan, Turn, plan_for, separately
 from .stages import PAYING_CREDIT, Stage
-from .stand_in import HeldEvent
+from .stand_in import HeldEvent, Spares
 
 _MOST_COMMANDS = 64
 _TICK = 0.004  # seconds; a window that has not grown for a whole one is released
 _IDLE_TICKS = 250
-_COMPLETE = cl.command_execution_status.COMPLETE
 
 
 class Window:
@@ -59,6 +58,7 @@ class Scheduler:
         self.lock = threading.RLock()
         self.busy = False  # true in the hooks that a release itself runs into
         self._held = 0
+        self._spares = Spares()
         self._awake = threading.Event()
         self._timer: threading.Thread | None = None
 
@@ -96,9 +96,7 @@ class Scheduler:
                 return None
             stage.credit -= 1
             window = Window(queue, router.context, stage.room)
-        event = command.event = HeldEvent(window.buffers.context)
-        event.set_status(_COMPLETE)  # the driver never sees it again
-        event.kind, event.queue, event.real = kind, queue, None
+        event = command.event = self._spares.take(window.buffers.context, queue, kind)
         if not window.add(command, given):
             return None
         self.window, self.engaged = window, True
@@ -198,6 +196,7 @@ class Scheduler:
                         self.release(learn=False, retry=True)
                         window.queue.flush()
                     elif idle > _IDLE_TICKS and self.window is None:
+                        self._spares.clear()
                         self._awake.clear()
                 except Exception:
                     log.debug("a held command fails", exc_info=True)
@@ -208,7 +207,8 @@ class Scheduler:
 
     def forget(self) -> None:
         """In a forked child, which has none of the parent's threads."""
-        _inherited.append(self.window)
+        _inherited.append((self.window, self._spares))
+        self._spares = Spares()
         self.window, self.busy, self._timer = None, False, None
         self.lock, self._awake = threading.RLock(), threading.Event()
 
@@ -216,14 +216,17 @@ class Scheduler:
 def _fuse(
     group: Group, window: Window, commands: list[Command], handles: list[int], learn: bool
 ) -> cl.Event | None:
+    pace = window.pace
     try:
         event = group.run(window.queue, commands, handles, learn)
     except Exception:
         log.debug("%s runs as separate launches", group.family.name, exc_info=True)
         return None
     first = group.stages[0]
-    if group.is_being_searched if event is None else group.pays(window.pace):
+    if group.is_being_searched if event is None else group.pays(pace):
         first.credit = PAYING_CREDIT
+    elif event is not None:
+        first.credit //= 2
     if event is not None and not first.leads:
         first.leads = True
         first.note(first.family.history.parameters, leads=True)
@@ -232,7 +235,7 @@ def _fuse(
 
 scheduler = Scheduler()
 HeldEvent.release = scheduler.release
-_inherited: list[Window | None] = []
+_inherited: list[object] = []
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=scheduler.forget)

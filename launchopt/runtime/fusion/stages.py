@@ -6,6 +6,7 @@ import operator
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from time import monotonic
 from typing import Any
 
 import pyopencl as cl
@@ -24,7 +25,8 @@ Scalars = tuple[bytes | None, ...]  # None for one that keeps changing
 PAYING_CREDIT, TRIAL_CREDIT = 32, 6
 _FEW_VALUES = 8
 _MOST_SHAPES, _MOST_STAGES = 256, 64
-_LOOKS, _LONGEST_REST = 32, 8192  # launches
+_LOOKS = 16  # launches between rests
+_FIRST_REST, _LONGEST_REST = 0.1, 1.0  # seconds
 
 
 class Stage:
@@ -118,7 +120,7 @@ class Member:
         self._kinds = [type(values[index]) for index in range(self.count)]
         self.buffers, self._locals = self._of_kind(int), self._of_kind(cl.LocalMemory)
         self.handles, self._all = _getter(self.buffers), _getter(range(self.count))
-        self.rest, self.looks, self._nap = 0, _LOOKS, _LOOKS
+        self.wakes, self.looks, self._rest = 0.0, _LOOKS, _FIRST_REST
         self._start_over()
         members.add(self)
 
@@ -154,13 +156,13 @@ class Member:
 
     def stay(self) -> None:
         """After a launch that was held."""
-        self.rest, self.looks = 0, _LOOKS
+        self.wakes, self.looks = 0.0, _LOOKS
 
     def tire(self) -> None:
         """After a launch that was not held."""
-        self.looks -= 1
+        self.looks -= self.wakes <= monotonic()
         if self.looks < 0:
-            self.rest, self._nap = self._nap, min(2 * self._nap, _LONGEST_REST)
+            self.wakes, self._rest = monotonic() + self._rest, min(2 * self._rest, _LONGEST_REST)
             self.refill(1)
 
     def refill(self, credit: int) -> None:

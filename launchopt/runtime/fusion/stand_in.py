@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import sys
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import pyopencl as cl
 
 from .. import stock
+
+_SPARES = 128
 
 
 class HeldEvent(stock.UserEvent):  # type: ignore[misc]
@@ -43,6 +47,27 @@ class HeldEvent(stock.UserEvent):  # type: ignore[misc]
 
     def __hash__(self) -> int:
         return hash(self.resolve())
+
+
+class Spares:
+    """Stand-ins that the program has let go serve again, as a GPU is slow to make one."""
+
+    def __init__(self) -> None:
+        self._recent: deque[HeldEvent] = deque()
+
+    def take(self, context: cl.Context, queue: cl.CommandQueue, kind: int) -> HeldEvent:
+        event = self._recent.popleft() if len(self._recent) == _SPARES else None
+        # `event` and the argument are the only references to an unused one.
+        if event is None or sys.getrefcount(event) > 2 or event.queue is not queue:
+            event = HeldEvent(context)
+            event.set_status(cl.command_execution_status.COMPLETE)  # the driver never sees it again
+        event.kind, event.queue, event.real = kind, queue, None
+        self._recent.append(event)
+        return event
+
+    def clear(self) -> None:
+        """They keep their queues alive."""
+        self._recent.clear()
 
 
 def _info(param: int) -> property:

@@ -69,7 +69,7 @@ def _survey_all(stages: Sequence[Stage]) -> None:
 
 def _wake() -> None:
     for member in list(members):
-        member.rest = 0
+        member.wakes = 0.0
         member.refill(TRIAL_CREDIT)
 
 
