@@ -156,8 +156,10 @@ def sums(function: Function, loads: Iterable[Inst]) -> list[Sum]:
                 and same(user.args[1], load.args[0], changing)
             ):
                 found.append(Sum(load, user))
-            adds = user.op in ("add", "fadd") or (
-                user.op in ("sub", "fsub") and user.args[0] is value
+            adds = (
+                user.op in ("add", "fadd")
+                or (user.op in ("sub", "fsub") and user.args[0] is value)
+                or (user.callee == "llvm.fmuladd" and user.args[2] is value)
             )
             if not adds and not (user.op in _RESIZES and user.type.bits >= load.type.bits):
                 break

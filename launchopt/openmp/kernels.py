@@ -13,6 +13,7 @@ from ..compiler.c_types import c_type
 from ..compiler.emit import define_function, program_text
 from ..passes.analysis.memory import all_accesses, roots, written
 from ..passes.errors import Declined
+from ..passes.floats import contract
 from ..passes.ir.builder import Builder
 from ..passes.ir.builtins import builtin
 from ..passes.ir.model import Const, Function, Inst, Param, Value
@@ -39,6 +40,7 @@ def write_kernel(loop: Loop, form: Form) -> Kernel:
     body = loop.body
     assert body
     function = parse(body.text, NAME)
+    contract(function, "expression")
     _share_bases(function, body, form)
     nest = share_out(function, body, form)
     unit = _interleave(function) if form.gpu else 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import reduce
 from math import prod
 from operator import itemgetter
@@ -162,14 +162,14 @@ class Launcher:
         return self._version(replace(bound.form, once=bound.form.once and covered)), grid
 
     def _features(self, nest: Nest, extents: Extents, items: int, size: int) -> Features:
-        totals = np.zeros(3)
+        totals = np.zeros(4)
         for cost in nest.costs:
             runs = prod(
                 n if n < UNKNOWN else UNKNOWN_TRIPS for n in map(extents.trips, cost.counters)
             )
-            totals += float(runs) * np.array([cost.operations, cost.accesses, cost.coalesced])
-        operations, accesses, coalesced = totals.tolist()
-        return Features(operations, accesses, coalesced / (accesses or 1), 0, items, size)
+            totals += float(runs) * np.array(astuple(cost)[1:])
+        operations, accesses, near, contended = totals.tolist()
+        return Features(operations, accesses, near / (accesses or 1), 0, items, size, contended)
 
     def run(self, address: int, site: int, alone: bool) -> int:
         """`alone` says that no parallel region vouches for the iterations being independent."""

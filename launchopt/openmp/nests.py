@@ -210,6 +210,11 @@ class _Planner:
                 stride += abs(factor) * 1000**sizes
         return stride
 
+    def _is_contended(self, access: Access) -> bool:
+        path = self.subscripts.path(access.address)
+        unknown = (name for name in symbols(path[1][-1]) if name[0] == "x") if path else ()
+        return access.reads or any(self.subscripts.depends[name] for name in unknown)
+
     def _shared(self) -> list[Access]:
         tops_of = ((access, tops(access.address)) for access in self.accesses)
         return [
@@ -233,7 +238,7 @@ class _Planner:
         return {axis: chosen[axis] for axis in sorted(chosen, key=self._spread)}
 
     def costs(self, fastest: Axis) -> tuple[Cost, ...]:
-        totals: dict[tuple[int, ...], list[int]] = defaultdict(lambda: [0, 0, 0])
+        totals: dict[tuple[int, ...], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
         shared = {access.inst: access for access in self._shared()}
         for block in self.function.blocks:
             total = totals[0, *(self.subscripts.numbers[loop] for loop in self.cfg.nest(block))]
@@ -242,6 +247,7 @@ class _Planner:
                 if access := shared.get(inst):
                     total[1] += 1
                     total[2] += self._stride(access, fastest) <= access.size
+                    total[3] += access.writes and self._is_contended(access)
         return tuple(Cost(counters, *total) for counters, total in totals.items())
 
     def offsets(self, body: Body) -> Iterator[tuple[int, tuple[Polynomial, ...]]]:

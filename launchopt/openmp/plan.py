@@ -154,6 +154,7 @@ class Cost:
     operations: int
     accesses: int
     coalesced: int
+    contended: int
 
 
 @dataclass(frozen=True)

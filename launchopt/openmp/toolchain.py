@@ -23,8 +23,8 @@ NATIVE = Path(__file__).with_name("native")
 _OLD_C = """-Wno-implicit-int -Wno-implicit-function-declaration -Wno-int-conversion
     -Wno-incompatible-pointer-types -Wno-incompatible-function-pointer-types
     -Wno-return-mismatch -Wno-return-type -w -std=gnu17 -fcommon""".split()
-# With no fused multiply-adds, a loop gives the same bits wherever it is placed.
-_CODE = "-O3 -march=native -fPIC -fno-semantic-interposition -fno-math-errno -ffp-contract=off"
+# clang itself chooses the fused multiply-adds, so they are the same wherever a loop is placed.
+_CODE = "-O3 -march=native -fPIC -fno-semantic-interposition -fno-math-errno -ffp-contract=on"
 _CODE += " -mno-gather -mno-scatter"  # vectorizing across structures with them loses up to 40%
 
 

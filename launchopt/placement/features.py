@@ -31,10 +31,12 @@ class Features:
     local_accesses: float
     items: float
     moved: float  # bytes that would cross to the device and back
+    contended: float = 0.0  # atomics, and stores to places that data chooses
 
     def vector(self) -> list[float]:
         """Sizes span many powers of ten, and their ratios matter as much as they do."""
-        counts = self.operations, self.accesses, self.local_accesses, self.items, self.moved
+        accesses = self.accesses, self.local_accesses, self.contended
+        counts = self.operations, *accesses, self.items, self.moved
         work = self.operations + self.accesses
         ratios = (
             work / (1 + self.moved),

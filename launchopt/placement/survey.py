@@ -30,7 +30,7 @@ def _features(driver: Driver, job: Survey) -> Features:
     specializer = Specializer(kernel, job.name, replace(job.facts, scalars=scalars), target)
     shapes = Shapes(specializer.flat, Plan(lanes=16))
     items = specializer.work.span or prod(size or 1 for size in job.facts.global_size)
-    work = far = near = local = 0.0
+    work = far = near = local = contended = 0.0
     for block in specializer.flat.blocks:
         trips = (shapes.integers.trips(loop) or UNKNOWN_TRIPS for loop in shapes.cfg.nest(block))
         runs = float(items * prod(trips))
@@ -42,7 +42,8 @@ def _features(driver: Driver, job: Survey) -> Features:
                 step = shapes[address_of(access.address).index][LANES]
                 far += runs
                 near += runs * (step is not None and abs(step) <= access.size)
-    return Features(work, far, near / (far or 1), local, items, 0)
+                contended += runs * (access.writes and (access.reads or step is None))
+    return Features(work, far, near / (far or 1), local, items, 0, contended)
 
 
 def answer(

@@ -126,11 +126,33 @@ LOOP(histogram) {
         counts[place[i] / 4]++;
     }
 }
+LOOP(deposit) {
+    FOR (int i = 0; i < n; i++) {
+#pragma omp atomic
+        c[place[i] / 8] += a[i];
+    }
+}
+LOOP(shuffle) { FOR (int i = 0; i < n; i++) g[place[i]] = 2 * f[i]; }
+LOOP(few_peaks) {
+    FOR (int i = 0; i < 16; i++) {
+        float most = 0;
+        for (int k = 0; k < n / 16; k++) most = fmaxf(0.99f * most, f[i * (n / 16) + k]);
+        g[i] = most;
+    }
+}
+LOOP(few_walks) {
+    FOR (int i = 0; i < 64; i++) {
+        unsigned state = i;
+        double s = 0;
+        for (int k = 0; k < n / 64; k++) s += (state = state * 1664525 + 1013904223) * 0x1p-32;
+        c[i] = s;
+    }
+}
 
 static void (*const loops[])(int, int, int, double *, double *, double *) = {
     fill, copy, triad, saxpy, dot, entropy, waves, sigmoid, lengths, gather, scatter, threshold,
     transpose, outer, horner, newton, orbits, few_chains, rows, columns, sweep, filter, jacobi,
-    laplace, product, pairs, sparse, histogram,
+    laplace, product, pairs, sparse, histogram, deposit, shuffle, few_peaks, few_walks,
 };
 
 int count_loops(void) { return sizeof loops / sizeof *loops; }

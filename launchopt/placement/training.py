@@ -84,7 +84,7 @@ def fit(samples: Sequence[Sample], machine: str) -> Model:
 
     vectors = np.array([each.features.vector() for each in samples])
     # Only the sign decides, so a landslide must not outweigh the close cases.
-    advantages = np.clip([np.log(each.host / each.gpu) for each in samples], -2, 2)
+    advantages = np.clip([np.log(each.host / each.gpu) for each in samples], -4, 4)
     boosted = GradientBoostingRegressor(n_estimators=100, subsample=0.8, random_state=0)
     trees = [each.tree_ for (each,) in boosted.fit(vectors, advantages).estimators_]
     start = float(advantages.mean())
