@@ -28,12 +28,19 @@ from kernels.case import Case
 
 import launchopt
 from launchopt.devices import ensure_driver
+from launchopt.runtime import stock
 from launchopt.runtime.family import families
 from launchopt.settings import DEFAULT_BUDGET, settings
 
 ROUNDS, LAUNCHES = 7, 5
 PRODUCTS = "gemm", "matmul", "syrk", "matmul_tiled"
 Launch = Callable[[], object]
+
+
+class StockKernel(cl.Kernel):
+    """Importing launchopt speeds up bare numpy scalars for every kernel. The expert keeps that."""
+
+    _set_arg_multi = stock.set_many
 
 
 def seconds(launch: Launch, launches: int = LAUNCHES) -> float:
@@ -103,7 +110,7 @@ def measure(
 
     program = cl.Program(context, case.source).build()
     forms = {
-        "stock": launcher(cl.Kernel(program, "k"), case.local_size),
+        "stock": launcher(StockKernel(program, "k"), case.local_size),
         "launchopt": launcher(launchopt.Kernel(program, "k"), case.local_size),
     }
     same = all(map(agree, outputs(forms["launchopt"]), outputs(forms["stock"])))

@@ -10,12 +10,9 @@ PYOPENCL_CTX chooses the device.
 import argparse
 import hashlib
 import json
-import os
 import statistics
-import subprocess
 import sys
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -24,6 +21,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyopencl as cl
+from children import Child, is_child, serve
 from kernels.chains import JOBS, Job
 
 WARM_UPS, ROUNDS, RUNS, ROUND_SECONDS = 3, 5, 3, 0.02
@@ -73,27 +71,22 @@ class Contest(ExitStack):
 
     def __init__(self, name: str, length: int, forms: list[str], own_cache: bool) -> None:
         super().__init__()
-        environment, pipe = dict(os.environ), subprocess.PIPE
+        cache = {}
         if own_cache:  # processes that share a cache take turns at searching
-            environment["LAUNCHOPT_CACHE_DIR"] = self.enter_context(TemporaryDirectory())
-        command, self.name, self.forms = [sys.executable, __file__, "--child"], name, forms
+            cache["LAUNCHOPT_CACHE_DIR"] = self.enter_context(TemporaryDirectory())
+        self.name, self.forms = name, forms
         ours = [form for form in forms if SETTINGS.get(form, {}).get("LAUNCHOPT") == "1"]
-        warm_up = json.dumps(["prepare", name, length, False])
         for form in ours:
-            searching = environment | SETTINGS[form] | {"LAUNCHOPT_MODE": "sync"}
-            subprocess.check_output(command, env=searching, input=warm_up, text=True)
-        start = partial(subprocess.Popen, command, stdin=pipe, stdout=pipe, text=True)
+            with Child(**cache | SETTINGS[form] | {"LAUNCHOPT_MODE": "sync"}) as child:
+                child.ask("prepare", name, length, False)
         self.children = {
-            form: self.enter_context(start(env=environment | SETTINGS[form]))
-            for form in (*ours, "stock")
+            form: self.enter_context(Child(**cache | SETTINGS[form])) for form in (*ours, "stock")
         }
         digests = {form: self.ask(form, "prepare", name, length, form == HAND) for form in forms}
         self.same = len({digests[form] for form in self.children}) == 1
 
     def ask(self, form: str, *question: Any) -> Any:
-        child = self.children["stock" if form == HAND else form]
-        print(json.dumps(question), file=child.stdin, flush=True)
-        return json.loads(child.stdout.readline())
+        return self.children["stock" if form == HAND else form].ask(*question)
 
     def measure(self) -> dict[str, Any]:
         before = self.ask("launchopt", "counts")
@@ -109,7 +102,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("names", nargs="*", help=", ".join(JOBS))
-    parser.add_argument("--length", type=int, help="of the arrays: 2^22, or 2^24 on a GPU")
+    parser.add_argument("--length", type=int, help="of the arrays: 2^22, or 2^26 on a GPU")
     parser.add_argument("--no-unfused", action="store_true")
     parser.add_argument(
         "--together", action="store_true", help="search for all jobs at once, on empty caches"
@@ -121,7 +114,7 @@ def main() -> int:
     ensure_driver()
     rivals = ["stock", *["unfused"] * (not args.no_unfused), HAND]
     (device,) = (context := cl.create_some_context(interactive=False)).devices
-    length, results = args.length or 1 << (24 if device.type & cl.device_type.GPU else 22), {}
+    length, results = args.length or 1 << (26 if device.type & cl.device_type.GPU else 22), {}
     print(f"{device.name.strip()}, {context.devices[0].platform.name}, {length:,} elements")
     print(f"{'':20}{'launchopt':>12}" + "".join(f"{name:>20}" for name in rivals) + "  fused")
     prepare = partial(Contest, length=length, forms=["launchopt", *rivals], own_cache=args.together)
@@ -143,13 +136,5 @@ def main() -> int:
     return not all(row["same"] for row in results.values())
 
 
-def serve() -> None:
-    warnings.simplefilter("ignore", cl.CompilerWarning)
-    bench = Bench()
-    for line in sys.stdin:
-        method, *arguments = json.loads(line)
-        print(json.dumps(getattr(bench, method)(*arguments)), flush=True)
-
-
 if __name__ == "__main__":
-    sys.exit(serve() if sys.argv[1:] == ["--child"] else main())
+    sys.exit(serve(Bench) if is_child() else main())
