@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..codec import decode, encode
 from ..passes.errors import Declined
-from .common import BAD_INPUT, positive, progress
+from .common import BAD_INPUT, explain, positive, progress
 from .table import table
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    explain(parser, "examples:\n  launchopt calibrate\n  launchopt calibrate --save times.json")
     add = parser.add_argument
     add(
         "--largest",

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..devices import ensure_driver
+from .common import explain
 from .doctor import NO_DRIVER
 from .table import table
 
@@ -19,7 +20,7 @@ _RUNS = 9
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "PYOPENCL_CTX chooses the device."
+    explain(parser, "example, on the second platform:\n  PYOPENCL_CTX=1 launchopt demo")
 
 
 def run(arguments: argparse.Namespace) -> int:

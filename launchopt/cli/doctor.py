@@ -13,13 +13,21 @@ from .. import storage
 from ..devices import ensure_driver
 from ..passes.errors import Postponed
 from ..settings import settings
+from .common import explain
 
 Finding = tuple[str, str | None]  # what was found, and what to do if that is a problem
 NO_DRIVER = "install your device's OpenCL driver, or launchopt's [cpu] extra"
 
+_HELP = """
+    example:
+      launchopt doctor && LAUNCHOPT=1 python app.py
+
+    exit status: 1 if anything needs fixing.
+"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "The exit status is 1 if anything needs fixing."
+    explain(parser, _HELP)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -3,12 +3,20 @@ import sys
 import pytest
 
 import launchopt
+from launchopt.cli import main
 
 
 def test_version_and_usage(user):
     assert user.command("--version").out == f"launchopt {launchopt.__version__}\n"
     for arguments in ([], ["nonsense"], ["warm"], ["cache"], ["cache", "prune", "--size", "nan"]):
         assert "usage:" in user.command(*arguments, status=2).err
+
+
+@pytest.mark.parametrize("module", main._COMMANDS, ids=lambda module: module.__name__)
+def test_help_has_an_example(module, capsys):
+    with pytest.raises(SystemExit):
+        main.main([name := module.__name__.rpartition(".")[2], "--help"])
+    assert f"launchopt {name}" in capsys.readouterr().out.partition("example")[2]
 
 
 def test_demo(user):

@@ -1,0 +1,1 @@
+#define SOURCE 1.0
