@@ -443,7 +443,7 @@ LO_INLINE_ int lo_clear_(lo_tile t, int mx, int my, int mz) {
 /* Collective: adds 1 to counts[bin] for each 0 <= i < count, where `bin` is an expression in i.
  * The groups along dimension 0 share the work. A bin that does not exist is not counted.
  * Bins are worked out in batches, since no load can overtake an atomic. */
-#define LO_BATCH_ 8
+#define LO_BATCH_ 32
 #define lo_histogram(counts, s, bins, i, count, bin)                                               \
     do {                                                                                           \
         const uint lo_n_ = (count), lo_step_ = LO_BATCH_ * lo_items();                             \

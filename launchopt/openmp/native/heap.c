@@ -18,7 +18,7 @@
 #define SLAB (4 * UNIT)
 #define AHEAD 256 /* bytes before a slab's first cell */
 #define SITES 32
-#define CLASSES 160
+#define CLASSES 352
 #define KEPT (32l << 20) /* larger cells give their memory back when freed */
 
 struct run { char *start; int64_t size, cell; int32_t skip, pool; struct run *next; };
@@ -64,9 +64,11 @@ static void *allocate(size_t size, const void *site, int zeroed) {
     if (!lo_heap.start || size > RESERVED / 4 || (size < 256 && omp_in_parallel()))
         return zeroed ? calloc(1, size) : malloc(size);
     size_t last = size ? size - 1 : 0;
-    int shift = last < 128 ? 4 : 61 - __builtin_clzl(last); /* four sizes for each power of two */
+    /* Each power of two has four sizes. Small ones have 32, as gaps between rows cost bandwidth. */
+    int shift = last < 1024 ? 4 : (last < UNIT ? 58 : 61) - __builtin_clzl(last);
     int64_t cell = ((last >> shift) + 1) << shift;
-    int index = 4 * (shift - 4) + (last >> shift), place = 0, used = 0;
+    int index = (last < UNIT ? 32 * (shift - 4) : 200 + 4 * shift) + (last >> shift);
+    int place = 0, used = 0;
     char *found = 0;
     pthread_mutex_lock(&lock);
     if (cell <= UNIT) {
@@ -118,8 +120,8 @@ void *lo_calloc(size_t count, size_t size) {
 
 void *lo_aligned_alloc(size_t align, size_t size) {
     if (align > 256 || align & (align - 1) || size > RESERVED / 4) return aligned_alloc(align, size);
-    /* From this size on, every cell is a multiple of 256 bytes. */
-    return allocate(size < 1024 ? 1024 : size, __builtin_return_address(0), 0);
+    /* A multiple of 256 bytes gets a cell that is one too. */
+    return allocate(size ? (size + 255) / 256 * 256 : 256, __builtin_return_address(0), 0);
 }
 
 int lo_posix_memalign(void **found, size_t align, size_t size) {
