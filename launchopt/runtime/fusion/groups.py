@@ -122,11 +122,8 @@ class Group:
             unfused, fused = _DOUBT * sum(apart), min(seconds, sum(stock)) / speedup
         return bool(unfused - fused + self._spared < _HOLDING * len(self.stages))
 
-    def pays(self, pace: float) -> bool:
-        """`pace` is the host's seconds for each held command.
-
-        Separate launches would run meanwhile, so a fused one has to make up for all of that time.
-        """
+    def pays(self, delay: float) -> bool:
+        """Whether it makes up for `delay` seconds, in which separate launches would have run."""
         site = self.route and self.route.site
         known = id(site), *(id(stage.family.history) for stage in self.stages)
         if site and site.launcher and self._gain[0] != known:
@@ -134,7 +131,7 @@ class Group:
             apart = sum(stage.seconds[1] or stock / len(self.stages) for stage in self.stages)
             fused = stock / site.launcher.variant.speedup
             self._gain = known, inf if stock == inf else apart + self._spared - fused
-        return self._gain[1] > pace * len(self.stages)
+        return self._gain[1] > delay
 
     @property
     def is_being_searched(self) -> bool:

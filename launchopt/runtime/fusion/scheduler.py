@@ -216,17 +216,17 @@ class Scheduler:
 def _fuse(
     group: Group, window: Window, commands: list[Command], handles: list[int], learn: bool
 ) -> cl.Event | None:
-    pace = window.pace
+    # What follows it and is not fused has waited for its sake too.
+    others = (turn for turn, _ in window.turns if turn.group is None)
+    delay = window.pace * (len(commands) + sum(1 for _ in others))
     try:
         event = group.run(window.queue, commands, handles, learn)
     except Exception:
         log.debug("%s runs as separate launches", group.family.name, exc_info=True)
         return None
     first = group.stages[0]
-    if group.is_being_searched if event is None else group.pays(pace):
+    if group.is_being_searched if event is None else group.pays(delay):
         first.credit = PAYING_CREDIT
-    elif event is not None:
-        first.credit //= 2
     if event is not None and not first.leads:
         first.leads = True
         first.note(first.family.history.parameters, leads=True)

@@ -22,7 +22,7 @@ from ..arguments import Values
 from ..family import Family
 
 Scalars = tuple[bytes | None, ...]  # None for one that keeps changing
-PAYING_CREDIT, TRIAL_CREDIT = 32, 6
+PAYING_CREDIT, TRIAL_CREDIT = 8, 6
 _FEW_VALUES = 8
 _MOST_SHAPES, _MOST_STAGES = 256, 64
 _LOOKS = 16  # launches between rests
