@@ -13,7 +13,7 @@ from ..history import Signature, Variant
 from ..passes.facts import Pointer
 from ..recording import Geometry
 from ..settings import log, settings
-from . import memory, policy, private, stock
+from . import cores, memory, policy, private, stock
 from .arguments import Values, scalars_of
 from .family import Family
 from .launcher import Launcher
@@ -152,6 +152,7 @@ class Router:
                 program = stock.load_binary(self.context, self.device, binary, options)
                 kind = private.TableLauncher if variant.plan.tables else Launcher
                 self._launchers[key] = kind(variant, cl.Kernel(program, family.name))
+                cores.spread(self.context, self.device)
             except cl.Error as error:
                 log.info("%s: cannot load its variant: %s", family.name, error)
                 self.tally.reason = "the driver refuses its variant"

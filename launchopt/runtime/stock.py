@@ -20,6 +20,7 @@ set_many_packed = _Kernel._set_arg_buf_pack_multi
 copy, fill, read = core._enqueue_copy_buffer, core._enqueue_fill_buffer, core._enqueue_read_buffer
 marker, UserEvent = core._enqueue_marker_with_wait_list, core.UserEvent
 handle_of, queue_handle = core.MemoryObjectHolder.int_ptr.fget, core.CommandQueue.int_ptr.fget
+finish = core.CommandQueue.finish
 memory_info: Any = cl.MemoryObjectHolder.get_info
 event_info: Any = cl.Event.get_info
 _process_options = _Program._process_build_options

@@ -22,6 +22,7 @@ from ..passes.floats import only_summed
 from ..passes.ir.builtins import builtin
 from ..passes.ir.model import Function
 from ..program import Program, Unit
+from ..runtime import cores
 from ..runtime.sources import build_program, build_source
 from ..settings import settings
 from . import probes
@@ -40,6 +41,7 @@ class Driver:
         self.context = cl.Context([device])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = cl.CommandQueue(self.context, properties=profiling)
+        cores.spread(self.context, device)
         self.relaxed = settings().relaxed  # of the kernels that it loads
         self._ir: dict[str, list[str]] = {}
         # Each signature and each chain replays it, and a library's program takes seconds to build.
