@@ -116,11 +116,13 @@ class Group:
         if not timed:
             return bool(history.declined) or any(each.reason for each in history.entries)
         speedup, seconds = max(timed)
+        # This is against stock launches. Holding costs little more than launching variants does.
+        if seconds - seconds / speedup + self._spared < _HOLDING * len(self.stages):
+            return True
         stock, apart = zip(*(stage.seconds for stage in self.stages), strict=True)
-        unfused, fused = seconds, seconds / speedup
-        if all(apart):  # the load may have differed between searches, so there are two stock times
-            unfused, fused = _DOUBT * sum(apart), min(seconds, sum(stock)) / speedup
-        return bool(unfused - fused + self._spared < _HOLDING * len(self.stages))
+        # The load may have differed between searches, so the chain has two stock times.
+        fused = min(seconds, sum(stock)) / speedup - self._spared
+        return all(apart) and bool(fused > _DOUBT * sum(apart))
 
     def pays(self, delay: float) -> bool:
         """Whether it makes up for `delay` seconds, in which separate launches would have run."""
