@@ -48,23 +48,28 @@ def test_calibrate_fits_saved_measurements_and_judges_on_held_out_kernels(tmp_pa
     assert done.returncode == 2 and "does not hold measurements" in done.stderr
 
 
-def test_auto_measures_and_keeps_a_quick_region_on_the_host(tmp_path):
+@pytest.mark.parametrize("advised", [False, True], ids=["by a trial", "by the model"])
+def test_auto_keeps_a_quick_region_on_the_host(tmp_path, advised):
     (tmp_path / "code.c").write_text("""void bump(int steps, int *a) { while (steps--) {
         #pragma omp parallel for
         for (int i = 0; i < 64; i++) a[i]++; } }""")
-    text = """
-import json, numpy as np, launchopt.openmp
+    text = f"""
+import json, pathlib, numpy as np, launchopt.openmp, launchopt.placement.model as model
+model.SHIPPED = model.SHIPPED if {advised} else pathlib.Path("none")
 a, bump = np.zeros(64, np.int32), launchopt.openmp.load("code.c").bump
 bump(200_000, a)
 print(json.dumps([int(a.min()), int(a.max()), launchopt.report()["kernels"][0]]))
 """
     settings = dict(LAUNCHOPT_DISCRETE="1", LAUNCHOPT_MODE="sync", LAUNCHOPT_BUDGET="0")
-    settings |= dict(OMP_NUM_THREADS="1")
+    settings |= dict(OMP_NUM_THREADS="1", LAUNCHOPT_CACHE_DIR=str(tmp_path / "cache"))
     command, variables = [sys.executable, "-c", text], os.environ | settings
     runs = [json.loads(subprocess.check_output(command, cwd=tmp_path, env=variables)) for _ in "12"]
     assert all(low == high == row["launches"] == 200_000 for low, high, row in runs)
-    assert 0 < sum(row["device_launches"] for *_, row in runs) < 50_000
-    assert "ms on the device" in runs[1][2]["host_reason"]
+    tried = sum(row["device_launches"] for *_, row in runs)
+    if advised:
+        assert not tried and any("expected" in row["host_reason"] for *_, row in runs)
+    else:
+        assert 0 < tried < 50_000 and "ms on the device" in runs[1][2]["host_reason"]
 
 
 def test_best_device(monkeypatch):
