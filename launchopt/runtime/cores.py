@@ -16,6 +16,7 @@ import pyopencl as cl
 
 from . import stock
 
+WORTH_SPREADING = 5e-4  # seconds of a stock launch; with shorter ones, Python needs a core
 _PATIENCE = 0.05  # seconds for all the threads to come free
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _attempts = [None] * 3

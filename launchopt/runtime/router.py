@@ -135,7 +135,9 @@ class Router:
         signature = family.signature(route.geometry, route.scalars, pointers)
         entry = family.best_entry(signature, route.geometry, route.scalars)
         launcher = self._launcher(entry.variant) if entry.variant else None
-        if launcher is None:
+        if launcher and entry.seconds > cores.WORTH_SPREADING:
+            cores.spread(self.context, self.device)
+        elif launcher is None:
             self.tally.reason = family.refused.get(signature) or entry.reason or self.tally.reason
         searchable = mode != "cached" and family.search_seconds(signature, mode == "sync") > 0
         return Site(pointers, signature, launcher, searchable)
@@ -152,7 +154,6 @@ class Router:
                 program = stock.load_binary(self.context, self.device, binary, options)
                 kind = private.TableLauncher if variant.plan.tables else Launcher
                 self._launchers[key] = kind(variant, cl.Kernel(program, family.name))
-                cores.spread(self.context, self.device)
             except cl.Error as error:
                 log.info("%s: cannot load its variant: %s", family.name, error)
                 self.tally.reason = "the driver refuses its variant"

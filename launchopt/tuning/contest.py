@@ -17,7 +17,7 @@ from ..passes.facts import Plan
 from .replay import Replay, Runnable, race
 
 MISMATCH = "it gave other bits"
-_DISPATCH = 12e-6  # seconds; twice what a variant adds to a launch, as short ones wait for Python
+_DISPATCH = 12e-6  # seconds that launching a variant costs over the original, on a slow host
 _MOST_SPILLED = 256  # bytes for each GPU thread
 
 

@@ -30,7 +30,7 @@ from .segment import Bytes
 from .strategy import Space, candidates
 
 Tell = Callable[[Progress, Sequence[bytes]], None]
-_SHORTEST = 12e-6  # a kernel this quick is all overhead
+_SHORTEST = 30e-6  # a quicker kernel waits for Python, which a variant only gives more to do
 _BUILD_PATIENCE = 30.0
 _MARGIN, _BUSY_MARGIN = 1.08, 1.3
 _WRONG = "its variants do not give the same bits"
