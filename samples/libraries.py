@@ -9,6 +9,7 @@ fills the cache in `sync` mode. Then stock and launchopt, in its default mode, t
 
 import hashlib
 import importlib
+import os
 import statistics
 import sys
 import time
@@ -58,8 +59,8 @@ def measure(path: Path) -> tuple[float, bool] | None:
         rounds = [(stock.ask("seconds"), ours.ask("seconds")) for _ in range(ROUNDS)]
         counts = ours.ask("counts")
     slow, fast = (statistics.median(t for each in rounds for t in each[side]) for side in (0, 1))
-    varies = len(set(expected)) > 1
-    note = "" if found == expected else "stock's results vary" if varies else "DIFFERENT BITS"
+    varies = len(set(expected)) > 1 or os.environ.get("LAUNCHOPT_FP") == "relaxed"
+    note = "" if found == expected else "may differ, and does" if varies else "DIFFERENT BITS"
     cells = f"{1e3 * slow:9.1f} ms{1e3 * fast:9.1f} ms{slow / fast:7.2f}x"
     print(f"{path.stem:20}{cells}", *(f"{count:11}" for count in counts), note, flush=True)
     return slow / fast, found == expected or varies
