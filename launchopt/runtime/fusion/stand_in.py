@@ -57,8 +57,9 @@ class Spares:
 
     def take(self, context: cl.Context, queue: cl.CommandQueue, kind: int) -> HeldEvent:
         event = self._recent.popleft() if len(self._recent) == _SPARES else None
-        # `event` and the argument are the only references to an unused one.
-        if event is None or sys.getrefcount(event) > 2 or event.queue is not queue:
+        alone = object()  # what a local variable counts for depends on Python's version
+        used = sys.getrefcount(event) > sys.getrefcount(alone)
+        if event is None or used or event.queue is not queue:
             event = HeldEvent(context)
             event.set_status(cl.command_execution_status.COMPLETE)  # the driver never sees it again
         event.kind, event.queue, event.real = kind, queue, None
