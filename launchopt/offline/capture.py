@@ -24,7 +24,7 @@ from ..passes.errors import Declined, Postponed
 from ..passes.facts import Pointer
 from ..recording import Geometry, Recording
 from ..runtime import dispatch, events, memory, stock
-from ..runtime.arguments import Values, scalars_of, state_of
+from ..runtime.arguments import Values, latest, scalars_of, state_of
 from ..runtime.builds import program_of
 from ..runtime.family import Family
 from ..runtime.fusion.scheduler import scheduler
@@ -133,7 +133,9 @@ class Capture(ExitStack):
         scheduler.release()  # launches from before the recording began may be held
         wait_for = real_events(wait_for)
         arguments = queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange
-        name = getattr(kernel, "function_name", None)
+        if (name := getattr(kernel, "function_name", None)) is not None:
+            state_of(kernel).current()
+            latest.clear()
         if name is None or not is_chosen(name, self.patterns):
             return stock.enqueue(*arguments)
         with self._lock:

@@ -3,14 +3,17 @@
 The original kernel always gets them too, so its errors and its state are stock's. A scalar is kept
 as bytes, a memory object or sampler as its handle (so it is not kept alive), and local memory as
 it is. None stands for anything else, and keeps a launch on the original.
+
+pyopencl's own kernels get every argument with each launch, so theirs are copied only on demand.
 """
 
 from __future__ import annotations
 
+import operator
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from struct import error as PackError
 from struct import pack
 from typing import TYPE_CHECKING, Any
@@ -29,8 +32,7 @@ Values = dict[int, Any]
 KERNELS = "_launchopt_kernels"  # on a buffer: the states that may name it after it is gone
 latest: deque[tuple[Any, ...]] = deque(maxlen=1)  # the objects just set, until the launch
 _SCALAR, _HANDLE, _POOLED = 1, 2, 3
-# These keep their kernels to themselves, and set every argument for each launch.
-_THOROUGH = ("pyopencl.array", "pyopencl.elementwise", "pyopencl.reduction")
+_OWN_MODULES = ("pyopencl.array", "pyopencl.elementwise", "pyopencl.reduction")
 _kinds: dict[type, int] = {}
 _join = b"".join
 
@@ -40,18 +42,45 @@ class SamplerHandle(int):
 
 
 class State:
-    __slots__ = ("__weakref__", "cloned", "exposed", "router", "values")
+    __slots__ = ("__weakref__", "cloned", "exposed", "objects", "own", "packed", "router", "values")
 
     def __init__(self) -> None:
         self.values: Values = {}
         self.router: Router | None = None
         self.exposed = False  # native code has its handle, and can set arguments unseen
         self.cloned = False  # another kernel may have the arguments that it has had
+        self.own: bool | None = None  # whether it is one of pyopencl's own, once that is known
+        # The operands of its setters, from a call to its launch. Until then `values` is stale.
+        self.objects: tuple[Any, ...] | None = None
+        self.packed: tuple[Any, ...] = ()
+
+    def current(self) -> Values:
+        if (objects := self.objects) is not None:
+            self.objects, values = None, self.values
+            latest.append(objects)
+            pairs = iter(objects)
+            for index in pairs:
+                values[index] = getattr(value := next(pairs), "_launchopt_handle", 0) or _copy(
+                    value
+                )
+            _pack(values, self.packed)
+        return self.values
+
+    def forget(self) -> None:
+        self.objects = None
+        self.values.clear()
 
 
 def state_of(kernel: Any) -> State:
     state: State = vars(kernel).get("_launchopt") or vars(kernel).setdefault("_launchopt", State())
     return state
+
+
+def getter(indices: Sequence[int]) -> Callable[[Any], Any]:
+    """Gives a tuple, which `itemgetter` does only for several."""
+    if len(indices) > 1:
+        return operator.itemgetter(*indices)
+    return lambda values: tuple([values[index] for index in indices])
 
 
 def scalars_of(values: Values) -> dict[int, bytes]:
@@ -76,10 +105,17 @@ def _copy(value: Any) -> Any:
         return None
 
 
-def _is_thorough() -> bool:
-    """Of the code that called the invoker that called the setter."""
+def _is_own() -> bool:
+    """Judged by the code that called the invoker that called the setter."""
     caller = sys._getframe(2).f_back
-    return caller is not None and caller.f_globals.get("__name__") in _THOROUGH
+    return caller is not None and caller.f_globals.get("__name__") in _OWN_MODULES
+
+
+def _disown(kernel: Any) -> State:
+    """For a kernel whose arguments may now have to last from one launch to the next."""
+    (state := state_of(kernel)).own = False
+    state.current()
+    return state
 
 
 def _note_owner(kernel: Any, value: Any, *kinds: int) -> None:
@@ -96,10 +132,20 @@ def _forget(values: Values, indices: tuple[Any, ...]) -> None:
 
 def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
     try:
-        values = kernel._launchopt.values
+        state = kernel._launchopt
     except AttributeError:
-        values = state_of(kernel).values
-    pairs, thorough = iter(items), None
+        state = state_of(kernel)
+    if state.own is None:
+        state.own = _is_own()
+    if state.own:
+        try:
+            set_many(kernel, items)
+        except BaseException:
+            state.forget()
+            raise
+        state.objects, state.packed = items, ()
+        return
+    pairs, values = iter(items), state.values
     latest.append(items)
     try:
         for index in pairs:
@@ -108,7 +154,7 @@ def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
             if kind is _HANDLE or kind is _POOLED:
                 set_arg(kernel, index, value)
                 values[index] = getattr(value, "_launchopt_handle", 0) or examine(value)
-                if kind is _POOLED and not (thorough := thorough or _is_thorough()):
+                if kind is _POOLED:
                     _note_owner(kernel, value, _POOLED)
             elif kind is _SCALAR:  # stock tries five other types first, at an exception each
                 set_bytes(kernel, index, value)
@@ -116,8 +162,7 @@ def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
             else:
                 set_arg(kernel, index, value)
                 values[index] = _copy(value)
-                if not _is_thorough():
-                    _note_owner(kernel, value, _POOLED)
+                _note_owner(kernel, value, _POOLED)
         return
     except BaseException as error:
         _forget(values, items[::2])
@@ -136,12 +181,24 @@ def _set_bytes(kernel: Any, items: tuple[Any, ...]) -> None:
 
 def _set_packed(kernel: Any, items: tuple[Any, ...]) -> None:
     try:
-        values = kernel._launchopt.values
+        state = kernel._launchopt
     except AttributeError:
-        values = state_of(kernel).values
+        state = state_of(kernel)
     try:
         set_many_packed(kernel, items)
-        triples = iter(items)
+    except BaseException:
+        _forget(state.current(), items[::3])
+        latest.clear()
+        raise
+    if state.objects is None:
+        _pack(state.values, items)
+    else:
+        state.packed = items
+
+
+def _pack(values: Values, items: tuple[Any, ...]) -> None:
+    triples = iter(items)
+    try:
         for index in triples:
             values[index] = pack(next(triples), next(triples))
     except BaseException as error:
@@ -152,7 +209,7 @@ def _set_packed(kernel: Any, items: tuple[Any, ...]) -> None:
 
 def _setting_one(method: Callable[..., None], null: bool) -> Callable[..., None]:
     def set_one(self: cl.Kernel, arg_index: int, *rest: Any, **named: Any) -> None:
-        values, given = state_of(self).values, (*rest, *named.values())
+        values, given = _disown(self).values, (*rest, *named.values())
         quick = method is set_arg and len(given) == 1 and isinstance(given[0], np.generic)
         try:
             set_bytes(self, arg_index, *given) if quick else method(self, arg_index, *rest, **named)
@@ -172,20 +229,24 @@ def install() -> None:
         setattr(kernel, name, _setting_one(getattr(kernel, name), name.endswith("null")))
     for operands, setter in (("any", _set_any), ("bytes", _set_bytes), ("packed", _set_packed)):
         setattr(kernel, str(stock.SETTERS[operands]), setter)
-    handle, clone = kernel.int_ptr.fget, kernel.clone
+    handle, clone, set_all = kernel.int_ptr.fget, kernel.clone, kernel.set_args
+
+    def set_args(self: cl.Kernel, *args: Any, **kwargs: Any) -> None:
+        _disown(self)
+        set_all(self, *args, **kwargs)
 
     def int_ptr(self: cl.Kernel) -> int:
-        state = state_of(self)
+        state = _disown(self)
         state.exposed, state.router = True, None
         return int(handle(self))
 
     def clone_with_arguments(self: cl.Kernel) -> cl.Kernel:
         copy: cl.Kernel = clone(self)
-        if not (state := state_of(self)).exposed:
+        if not (state := _disown(self)).exposed:
             state_of(copy).values = dict(state.values)
         state.cloned = True
         vars(copy)["_launchopt_origin"] = state  # buffers refer to it only weakly
         return copy
 
-    kernel.clone = clone_with_arguments
+    kernel.clone, kernel.set_args = clone_with_arguments, set_args
     kernel.int_ptr = property(int_ptr, doc=kernel.int_ptr.__doc__)

@@ -42,12 +42,26 @@ def _entry_point(always: bool) -> Callable[..., cl.Event]:
             try:
                 state = kernel._launchopt
                 table = state.router.table
-                route = (
-                    table.only
-                    or table.routes[sizes, local, offset, g_times_l, table.scalars(state.values)]
-                )
-            except (AttributeError, KeyError, TypeError):
+                if state.objects is None:
+                    route = (
+                        table.only
+                        or table.routes[
+                            sizes, local, offset, g_times_l, table.scalars(state.values)
+                        ]
+                    )
+                else:
+                    route = table.only or table.glanced.get((sizes, table.glance(state.packed)))
+                    if route is None or route.attentive:
+                        known, key = route, table.scalars(state.current())
+                        route = table.only or table.routes[sizes, local, offset, g_times_l, key]
+                        if known is not route:
+                            table.remember(sizes, state.packed, route)
+                    else:
+                        state.forget()
+            except (AttributeError, LookupError, TypeError):
                 route = _find_route(queue, kernel, (sizes, local, offset, g_times_l))
+        elif hasattr(kernel, "_launchopt") and kernel._launchopt.own:
+            kernel._launchopt.forget()
         if route is None:
             return stock_enqueue(
                 queue, kernel, sizes, local, offset, wait_for, g_times_l, allow_empty_ndrange
@@ -75,10 +89,10 @@ enqueue_always = _entry_point(always=True)
 
 def _find_route(queue: Any, kernel: Any, sizes: tuple[Any, ...]) -> Route | None:
     try:
-        state = state_of(kernel)
+        values = (state := state_of(kernel)).current()
         router = state.router or router_of(kernel, queue)
         monitor.start()
-        return router.route(sizes, state.values)
+        return router.route(sizes, values)
     except Exception:  # pyopencl is about to say what is wrong, if anything is
         log.debug("cannot route a launch", exc_info=True)
         return None

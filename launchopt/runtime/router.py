@@ -65,6 +65,15 @@ class Table:
         self.routes: dict[object, Route] = {}
         self.only = only  # stands for every launch, which spares making a key
         self.made = time.monotonic()
+        # By arguments that were not copied. That is no proof, so it only ever chooses the original.
+        self.glanced: dict[object, Route] = {}
+        self.glance: Callable[[tuple[Any, ...]], object] = len
+
+    def remember(self, sizes: object, packed: tuple[Any, ...], route: Route) -> None:
+        if not 0 < len(self.glanced) < _MOST_ROUTES:
+            places = [n + 2 for n in range(0, len(packed), 3) if packed[n] in self.indices]
+            self.glance, self.glanced = operator.itemgetter(*places) if places else len, {}
+        self.glanced[sizes, self.glance(packed)] = route
 
 
 class Router:

@@ -109,7 +109,49 @@ def _next_step(
                 risk = daring
             elif capped:
                 steps.append(step)
-            else:
+            elif not _ends_too_late(step, remaining, dead):
                 return step
     # A chain that has to be cut is cut where the least data crosses.
     return min(steps, key=lambda step: len(step.stored), default=Step(remaining[:1]))
+
+
+def _ends_too_late(step: Step, remaining: Sequence[Task], dead: Collection[int]) -> bool:
+    """Whether its last task stores a temporary that the next group could keep in registers."""
+    *others, last = step.tasks
+    later = [task for task in remaining if task not in others]
+    if later[0] is not last or not _stored(others, later, dead) < step.stored:
+        return False
+    for layout in _grow(later)[-1:]:
+        rest = [task for task in later if task not in layout.tasks]
+        return last.written.isdisjoint(_stored(layout.tasks, rest, dead))
+    return False
+
+
+def reuse(steps: Sequence[Step], free: Collection[int], sizes: Sequence[int]) -> list[int]:
+    """For each buffer, the one to use for it. Nobody looks at the `free` ones after `steps`.
+
+    Held temporaries all have memory of their own, where a program that frees each in time keeps
+    reusing a few blocks in the cache.
+    """
+    first: dict[int, int] = {}
+    last: dict[int, int] = {}
+    filled: dict[int, Span | None] = {}
+    temporaries = set(free)
+    for number, step in enumerate(steps):
+        untouched = step.layout.scratch(step.stored) if step.layout else ()
+        for buffer, use in (pair for task in step.tasks for pair in task.uses.items()):
+            if use.reads and not contains(filled.get(buffer), use.reads):
+                temporaries.discard(buffer)  # what it held before may matter
+            filled[buffer] = filled.get(buffer) or use.fills
+            if buffer in untouched:
+                temporaries.discard(buffer)
+            first.setdefault(buffer, number)
+            last[buffer] = number
+    chosen, busy_until = list(range(len(sizes))), dict[int, int]()
+    for buffer in (each for each in first if each in temporaries):
+        fitting = (
+            b for b, end in busy_until.items() if end < first[buffer] and sizes[b] >= sizes[buffer]
+        )
+        chosen[buffer] = max(fitting, key=busy_until.__getitem__, default=buffer)
+        busy_until[chosen[buffer]] = last[buffer]
+    return chosen

@@ -6,13 +6,10 @@ import textwrap
 import pytest
 from programs.user import User
 
-# A loaded machine must not cut a chain short, except in the test of the time limit.
 PATIENT = """
+import eager
 from relay import *
 from launchopt.runtime.fusion import groups, scheduler
-groups._HOLDING = 0  # nor must a quick one find the chain too short
-pays, groups.Group.pays = groups.Group.pays, lambda *_: True
-usual_tick, scheduler._TICK = scheduler._TICK, 60
 relay = Relay()
 """
 
@@ -92,7 +89,7 @@ def test_whatever_could_notice_releases_the_chain(user):
 
 def test_time_and_exit_release_the_chain(user):
     code = """
-        scheduler._TICK = usual_tick
+        scheduler._TICK = eager.usual_tick
         relay.produce()
         until(lambda: not is_held())
         relay.verify(relay.mid, stages=1)
@@ -190,7 +187,7 @@ def test_a_background_search_finds_the_chain(user):
 
 def test_a_program_that_is_slower_than_its_kernels_stops_being_held(user):
     code = """
-        groups.Group.pays = pays
+        groups.Group.pays = eager.usual_pays
         hold = scheduler.scheduler.hold
         scheduler.scheduler.hold = lambda *given: (hold(*given), time.sleep(0.02))[0]
         for _ in range(60):

@@ -1,7 +1,7 @@
 """Which tasks are dropped, which are gathered, and what they store."""
 
 from launchopt.passes.fusion.footprint import EVERYTHING, HOST, MAP, OPAQUE, Footprint, Task, Use
-from launchopt.passes.fusion.schedule import schedule
+from launchopt.passes.fusion.schedule import reuse, schedule
 
 N = 1024
 WHOLE, SIZES = (0, 4 * N), [4 * N] * 8
@@ -75,3 +75,21 @@ def test_a_stencil_recomputes_unless_it_overwrites_what_that_needs():
 def test_independent_reductions_of_one_input_share_a_kernel():
     tasks = reduction(1, 0), opaque(2, 1), reduction(3, 0), reduction(4, 3), reduction(6, 5)
     assert [s[0] for s in plan(*tasks)] == [[0, 2], [1], [3], [4]]
+
+
+def test_a_task_is_left_to_the_group_that_need_not_store_its_result():
+    tasks = mapping(1, 0), mapping(2, 1), mapping(0, 1, 2, taps=3)
+    assert plan(*tasks, dead=[2]) == [([0], set()), ([1, 2], {0})]
+
+
+def test_temporaries_take_turns_in_the_same_memory():
+    def chosen(*tasks, free):
+        return reuse(list(schedule(tasks, free, lambda step: False)[1]), free, SIZES)[:6]
+
+    rest = opaque(2, 1), mapping(3, 2), opaque(4, 3)
+    assert chosen(mapping(1, 0), *rest, free=[1, 3]) == [0, 1, 2, 1, 4, 5]
+    assert chosen(mapping(1, 0), *rest, free=[1]) == [0, 1, 2, 3, 4, 5]
+    partly = opaque(2, 1), mapping(3, 2, masked=True), opaque(4, 3)
+    assert chosen(mapping(1, 0), *partly, free=[1, 3]) == [0, 1, 2, 3, 4, 5]
+    both = mapping(1, 0), opaque(2, 1), mapping(3, 2), opaque(4, 3), opaque(5, 1)
+    assert chosen(*both, free=[1, 3]) == [0, 1, 2, 3, 4, 5]

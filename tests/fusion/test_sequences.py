@@ -2,11 +2,6 @@
 
 from programs.user import PROGRAMS
 
-# A quick machine would find so short a chain not worth holding.
-EAGER = """
-    from launchopt.runtime.fusion import groups
-    groups._HOLDING, groups._DOUBT, groups.Group.pays = 0, 1000, lambda *_: True
-"""
 ARRAYS = """
     import hashlib
     import pyopencl.array as cla
@@ -32,7 +27,7 @@ def test_generated_sequences(user):
 
 
 def test_array_expressions_with_slices_and_a_reduction(user):
-    outcome = user.run(EAGER + ARRAYS, MODE="sync")
+    outcome = user.run("\n    import eager" + ARRAYS, MODE="sync")
     assert outcome.out == user.run(ARRAYS, LAUNCHOPT=None).out
     fused = {kernel["name"] for kernel in outcome.kernels if kernel["fused_launches"]}
     assert fused >= {"multiply", "axpbyz"}
@@ -47,6 +42,13 @@ def test_reductions_that_share_an_input(user):
         for _ in range(3):
             print([each.get().tobytes() for each in (cla.sum(a), cla.dot(a, b), cla.dot(b, a))])
     """
-    outcome = user.run(code, MODE="sync")
+    outcome = user.run("\n        import eager" + code, MODE="sync")
     assert outcome.out == user.run(code, LAUNCHOPT=None).out
     assert any(kernel["fused_launches"] for kernel in outcome.kernels)
+
+
+def test_array_launches_that_nearly_repeat(user):
+    code = "import runpy; runpy.run_module('arrays')"
+    outcome = user.python("-c", f"import eager; {code}", 150, MODE="sync")
+    assert outcome.out == user.python("-c", code, 150, LAUNCHOPT=None).out
+    assert sum(kernel["fused_launches"] for kernel in outcome.kernels) > 150

@@ -10,7 +10,7 @@ import pytest
 from programs.user import User
 
 PROGRAM = """
-import launchopt, pyopencl.array
+import eager, launchopt, pyopencl.array
 job = Job(build("// </pre><script>document.title = 'taken'</script> café\\n" + source()))
 for _ in range(3):
     job.check()

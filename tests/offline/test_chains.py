@@ -6,7 +6,7 @@ import sys
 from launchopt import offline
 
 PROGRAM = """
-import pyopencl.array
+import eager, pyopencl.array
 queue = cl.CommandQueue(context())
 a = cl.array.to_device(queue, numbers := np.arange(1 << 20, dtype=i32))
 for _ in range(4):

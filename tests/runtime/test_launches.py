@@ -244,3 +244,23 @@ def test_exit_behind_an_open_user_event(user):
     except Exception:
         pytest.skip("this driver cannot end either")
     assert user.run(code, status=stock.returncode).kernel["launches"] == 1
+
+
+def test_a_kernel_of_pyopencl_in_the_users_hands(user):
+    code = """
+    import pyopencl.array as cla
+    from pyopencl.elementwise import ElementwiseKernel
+    queue = cl.CommandQueue(context())
+    add = ElementwiseKernel(context(), "uint *a, uint k", "a[i] += k")
+    large, small = cla.zeros(queue, 1 << 20, u32), cla.zeros(queue, 8, u32)
+    for _ in range(40):
+        add(large, 1)
+        add(small, 1)
+    kernel, sizes = add.get_kernel(False)[0], large._get_sizes(queue)
+    cl.enqueue_nd_range_kernel(queue, kernel, *sizes)  # it still has the small array
+    kernel.set_args(large, k := np.array(2, u32), large.size)
+    k += 1  # too late
+    cl.enqueue_nd_range_kernel(queue, kernel, *sizes)
+    assert (small.get() == 41).all() and (large.get() == 42).all()
+    """
+    assert user.run(code, MODE="sync", FUSE="0").specialized >= 41

@@ -22,14 +22,14 @@ from .transfers import Transfer
 class Command:
     stage: Stage | Transfer
     handles: Sequence[int]  # of its buffers, in the order of its arguments
-    values: Values
+    values: Values  # at least those that its stage and its handles do not give
     kernel: Any = None
     router: Router | None = None
     buffers: Sequence[int] = ()  # their numbers in its window
     event: HeldEvent | None = None
 
-    def run(self, queue: cl.CommandQueue, memories: Sequence[Any]) -> Any:
-        """On its own, as if it had never been held. `memories` are those of its window."""
+    def run(self, queue: cl.CommandQueue, memories: Sequence[Any], handles: Sequence[int]) -> Any:
+        """On its own, as if it had never been held. The lists are of its window's buffers."""
         if isinstance(self.stage, Transfer):
             return self.stage.enqueue(queue, [memories[n] for n in self.buffers], self.values)
         # The program's kernel may have other arguments by now, or be getting them in a thread.
@@ -39,6 +39,8 @@ class Command:
                 build_of(self.kernel), self.stage.family.name
             )
         state = state_of(twin)
-        state.values, state.router = self.values, self.router
-        set_arguments(twin, zip(self.values, self.values, strict=True), self.values)
+        buffers = {i: handles[n] for i, n in zip(self.stage.buffers, self.buffers, strict=True)}
+        state.values = values = dict(sorted((self.stage.scalars | self.values | buffers).items()))
+        state.router = self.router
+        set_arguments(twin, zip(values, values, strict=True), values)
         return dispatch.enqueue(queue, twin, *self.stage.geometry.sizes)

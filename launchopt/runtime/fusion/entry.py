@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
 from math import inf
 from operator import index
+from struct import error as PackError
 from time import monotonic
 from types import SimpleNamespace
 from typing import Any
@@ -20,6 +22,7 @@ from ..memory import examine
 from ..routers import router_of
 from . import watch
 from .commands import Command
+from .habits import Habit
 from .scheduler import scheduler
 from .stages import Member, Stage
 from .stand_in import HeldEvent, real_events
@@ -27,6 +30,7 @@ from .transfers import Transfer
 
 PLAIN = "_launchopt_plain"  # on a queue: the context, if its commands may be held
 exposed_queues: set[int] = set()  # handles that native code may enqueue on
+_HABIT = "_launchopt_habit"
 _NOBODY = SimpleNamespace(wakes=inf)
 _KINDS = cl.command_type
 _QUEUE, _CONTEXT = cl.event_info.COMMAND_QUEUE, cl.event_info.CONTEXT
@@ -64,12 +68,14 @@ def delaying(launch: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
             if event is not None:
                 forget_arguments()
                 return event
-        forget_arguments()
         if wait_for is not None and scheduler.engaged:
             wait_for = real_events(wait_for)
-        event = launch(
-            queue, kernel, sizes, local, offset, wait_for, g_times_l, allow_empty_ndrange
-        )
+        try:
+            event = launch(
+                queue, kernel, sizes, local, offset, wait_for, g_times_l, allow_empty_ndrange
+            )
+        finally:
+            forget_arguments()
         if looks and switch.on:
             _observe(queue, kernel, ndrange, command, previous)
         return event
@@ -86,7 +92,7 @@ def _member(queue: Any, kernel: Any) -> Member | None:
         allowed = settings().fuse and not switch.late
         if not (allowed and router.family and state.router):  # none with several devices
             notes["_launchopt_member"] = _NOBODY
-        elif len(state.values) == router.count:
+        elif len(state.current()) == router.count:
             Member.scouting |= settings().mode == "sync"
             if "fusion" not in vars(router):
                 vars(router)["fusion"] = Member(router.family, router.device, state.values)
@@ -96,11 +102,14 @@ def _member(queue: Any, kernel: Any) -> Member | None:
 
 
 def _recognize(queue: Any, kernel: Any, sizes: tuple[Any, ...]) -> Command | None:
+    habit: Habit | None = getattr(kernel, _HABIT, None)
+    if habit and (command := habit.recall(kernel, sizes)):
+        return command
     try:
+        objects = (state := state_of(kernel)).objects
         if type(member := getattr(kernel, "_launchopt_member", None)) is not Member:
             member = _member(queue, kernel)
-        state = kernel._launchopt
-        router, values = state.router, state.values
+        router, values = state.router, state.current()
         if not (member and router and router.family and member.fits(values)):
             return None
         if type(sizes[0]) is not tuple or type(sizes[1]) is list or type(sizes[2]) is list:
@@ -108,11 +117,17 @@ def _recognize(queue: Any, kernel: Any, sizes: tuple[Any, ...]) -> Command | Non
                 return None  # an iterator would be used up
             sizes = (*(each if each is None else tuple(each) for each in sizes[:3]), sizes[3])
         index(sum(sizes[0]) + sum(sizes[1] or ()) + sum(sizes[2] or ()))  # 8.0 == 8, but raises
-        stage = member.stage(sizes, values, handles := member.handles(values))
+        if not (stage := member.stage(sizes, values, handles := member.handles(values))):
+            return None
+        command = Command(stage, handles, values.copy(), kernel, router)
+        if objects and member.parameters:  # or else it is not yet known which scalars steer
+            habit = vars(kernel)[_HABIT] = habit or Habit(member, objects, state.packed)
+            with suppress(PackError, OverflowError):
+                habit.learn(sizes, state.packed, command)
     except Exception:  # pyopencl is about to say what is wrong, if anything is
         log.debug("cannot recognize a launch", exc_info=True)
         return None
-    return Command(stage, handles, values, kernel, router) if stage else None
+    return command
 
 
 def _offer(queue: Any, command: Command | None, wait_for: Any) -> Any:
@@ -125,9 +140,11 @@ def _offer(queue: Any, command: Command | None, wait_for: Any) -> Any:
         except Exception:  # pyopencl is about to say what is wrong, if anything is
             ready = False
         if ready:
-            command.values = command.values.copy()
-            given, previous = latest.pop() if latest else (), watch.watch.previous
+            state, previous = command.kernel._launchopt, watch.watch.previous
+            given = state.objects or (latest.pop() if latest else ())
             if (event := scheduler.hold(queue, command, _LAUNCH, given[1::2])) is not None:
+                if state.objects:
+                    state.forget()
                 command.kernel._launchopt_member.stay()
                 watch.saw(stage, command.handles, previous)
                 return event
@@ -152,7 +169,7 @@ def _observe(
 
 def _may_wait(queue: Any, context: cl.Context, wait_for: Any) -> bool:
     """Nobody can look at the queue unseen, and its own order is all that the command needs."""
-    if (plain := vars(queue).get(PLAIN)) is None:
+    if (plain := getattr(queue, PLAIN, None)) is None:
         plain = vars(queue)[PLAIN] = not queue.properties and queue.context
     if plain is not context:
         if plain is False or plain != context:

@@ -28,7 +28,7 @@ _MOST_SEARCHED = 64  # chains, in one process
 _INHERITED_COST = 5.0  # seconds; enough to qualify for a first guess
 _ADVANCE_AFTER = 3.0  # seconds
 _LAUNCH = 5e-6  # seconds that each separate launch adds
-_HOLDING = 22e-6  # seconds that a launch must gain, to pay for the Python that holds it
+_HOLDING = 12e-6  # seconds that a launch must gain, to pay for the Python that holds it
 # Seconds for each byte of a new buffer, which a replay does not pay.
 _PAGE_FAULTS, _DEVICE_ALLOCATION = 2e-10, 5e-12
 _DOUBT = 1.25  # separate launches were timed with their data in the cache
@@ -124,16 +124,25 @@ class Group:
         fused = min(seconds, sum(stock)) / speedup - self._spared
         return all(apart) and bool(fused > _DOUBT * sum(apart))
 
-    def pays(self, delay: float) -> bool:
-        """Whether it makes up for `delay` seconds, in which separate launches would have run."""
+    @staticmethod
+    def pays(groups: Sequence[Group], delay: float) -> bool:
+        """Whether they make up for `delay` seconds, in which separate launches would have run."""
+        return sum(group.gain for group in groups) > delay
+
+    @property
+    def gain(self) -> float:
+        """Seconds over the separate launches."""
         site = self.route and self.route.site
         known = id(site), *(id(stage.family.history) for stage in self.stages)
         if site and site.launcher and self._gain[0] != known:
             stock = self.family.history.entry(site.signature).seconds or inf
-            apart = sum(stage.seconds[1] or stock / len(self.stages) for stage in self.stages)
+            times = [stage.seconds for stage in self.stages]
+            apart = sum(best or stock / len(times) for _, best in times)
+            if all(plain == best for plain, best in times):  # the chain's time has the gaps too
+                apart = max(apart, stock - _LAUNCH * len(times))
             fused = stock / site.launcher.variant.speedup
             self._gain = known, inf if stock == inf else apart + self._spared - fused
-        return self._gain[1] > delay
+        return self._gain[1]
 
     @property
     def is_being_searched(self) -> bool:

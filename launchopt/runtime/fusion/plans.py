@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...passes.fusion.footprint import Task
-from ...passes.fusion.schedule import Step, schedule
+from ...passes.fusion.schedule import Step, reuse, schedule
 from ..router import Router
 from .buffers import Outlook
 from .commands import Command
@@ -27,6 +27,7 @@ class Plan(NamedTuple):
     dropped: Sequence[int]  # commands whose results nobody can see
     length: int  # how many of the window's commands it accounts for
     hopefuls: Sequence[Group] = ()  # once one of them has lost, another plan may be better
+    memory: Sequence[int] | None = None  # for each buffer, the one that stands in for it
 
 
 _plans: weakref.WeakKeyDictionary[Router, dict[object, Plan]] = weakref.WeakKeyDictionary()
@@ -86,8 +87,9 @@ def _make(commands: Sequence[Command], buffers: Outlook, partly: bool) -> Plan:
     turns: list[Turn] = []
     needed, steps = schedule(tasks, buffers.dead, lambda s: bool((g := group_of(s)) and g.has_lost))
     waiting, length = set(map(tasks.index, needed)), len(tasks)
-    dropped, last = set(range(length)) - waiting, -1
+    dropped, last, taken = set(range(length)) - waiting, -1, []
     for step in steps:
+        taken.append(step)
         places = list(map(tasks.index, step.tasks))
         group = group_of(step)
         turns += [Turn(places, group)] if group else [Turn((place,)) for place in places]
@@ -96,4 +98,6 @@ def _make(commands: Sequence[Command], buffers: Outlook, partly: bool) -> Plan:
             length = last + 1
             break
     hopefuls = [turn.group for turn in turns if turn.group and not turn.group.has_lost]
-    return Plan(turns, [place for place in sorted(dropped) if place < length], length, hopefuls)
+    free = set(buffers.dead).difference(*(task.uses for task in tasks[length:]))
+    gone = [place for place in sorted(dropped) if place < length]
+    return Plan(turns, gone, length, hopefuls, reuse(taken, free, buffers.sizes))

@@ -131,6 +131,7 @@ class Scheduler:
     def _run(self, window: Window, learn: bool, partly: bool, retry: bool) -> None:
         """After an exception, Ctrl-C included, the next call carries on."""
         commands, handles = window.commands, list(window.buffers.numbers)
+        memories = window.buffers.objects
         if window.plan is None:
             try:
                 plan = plan_for(commands, window.buffers.outlook(), partly)
@@ -138,14 +139,18 @@ class Scheduler:
                 log.debug("cannot plan a window", exc_info=True)
                 plan = separately(len(commands))
             window.turns, window.plan = deque([(turn, None) for turn in plan.turns]), plan
+        if chosen := window.plan.memory:
+            memories, handles = [memories[n] for n in chosen], [handles[n] for n in chosen]
+        delay, fused = window.pace * window.plan.length, []
         while window.turns:
             (places, group), replaced = window.turns[0]
             event = None
             try:
                 if group:
                     event = _fuse(group, window, [commands[n] for n in places], handles, learn)
+                    fused += [group] * (event is not None)
                 else:
-                    event = commands[places[0]].run(window.queue, window.buffers.objects)
+                    event = commands[places[0]].run(window.queue, memories, handles)
             except Exception:
                 if not retry:
                     window.turns.popleft()
@@ -156,6 +161,9 @@ class Scheduler:
             elif (charged := group or replaced) and charged.route:
                 monitor.running[charged.route] = event
             window.last = event or window.last
+        if fused and Group.pays(fused, delay):
+            for group in fused:
+                group.stages[0].credit = PAYING_CREDIT
         self._close(window, window.plan)
 
     def _close(self, window: Window, plan: Plan) -> None:
@@ -216,16 +224,13 @@ class Scheduler:
 def _fuse(
     group: Group, window: Window, commands: list[Command], handles: list[int], learn: bool
 ) -> cl.Event | None:
-    # What follows it and is not fused has waited for its sake too.
-    others = (turn for turn, _ in window.turns if turn.group is None)
-    delay = window.pace * (len(commands) + sum(1 for _ in others))
     try:
         event = group.run(window.queue, commands, handles, learn)
     except Exception:
         log.debug("%s runs as separate launches", group.family.name, exc_info=True)
         return None
     first = group.stages[0]
-    if group.is_being_searched if event is None else group.pays(delay):
+    if event is None and group.is_being_searched:
         first.credit = PAYING_CREDIT
     if event is not None and not first.leads:
         first.leads = True

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
@@ -18,7 +17,7 @@ from ...passes.facts import Facts, Pointer
 from ...passes.fusion.footprint import Footprint
 from ...recording import Geometry
 from ...settings import settings
-from ..arguments import Values
+from ..arguments import Values, getter
 from ..family import Family
 
 Scalars = tuple[bytes | None, ...]  # None for one that keeps changing
@@ -119,7 +118,7 @@ class Member:
         self.family, self.device, self.count = family, device, len(values)
         self._kinds = [type(values[index]) for index in range(self.count)]
         self.buffers, self._locals = self._of_kind(int), self._of_kind(cl.LocalMemory)
-        self.handles, self._all = _getter(self.buffers), _getter(range(self.count))
+        self.handles, self._all = getter(self.buffers), getter(range(self.count))
         self.wakes, self.looks, self._rest = 0.0, _LOOKS, _FIRST_REST
         self._start_over()
         members.add(self)
@@ -133,7 +132,7 @@ class Member:
         self.indices = self._of_kind(bytes)
         if parameters:
             self.indices = [index for index, each in enumerate(parameters) if each.binds]
-        self._scalars = _getter(self.indices)
+        self._scalars = getter(self.indices)
         self.shapes: dict[object, Shape] = {}
 
     def stage(self, sizes: tuple[Any, ...], values: Values, handles: Sequence[int]) -> Stage | None:
@@ -174,10 +173,3 @@ class Member:
 
 
 members: weakref.WeakSet[Member] = weakref.WeakSet()
-
-
-def _getter(indices: Sequence[int]) -> Callable[[Values], Any]:
-    """Gives a tuple, which `itemgetter` does only for several."""
-    if len(indices) > 1:
-        return operator.itemgetter(*indices)
-    return lambda values: tuple([values[index] for index in indices])
