@@ -32,7 +32,7 @@ from launchopt.devices import ensure_driver
 from launchopt.settings import settings
 
 COMMAND = sys.executable, "-c", "import sys, launchopt.cli.main as m; sys.exit(m.main())"
-TRIALS, ROUNDS = 50, 15
+TRIALS, ROUNDS, CLOSE_ROUNDS = 50, 15, 150
 # All plans would take days, so the exhaustive search gets the knobs that matter most.
 SPACE = dict(lane_dim=[0], copies0=[1, 2, 4], copies1=[1, 2, 4, 8], unroll=[600], interior=[1])
 CPU_SPACE = SPACE | dict(lanes=[8, 16], steps=[1, 4, 16], group0=[1, 4], group1=[1])
@@ -112,7 +112,13 @@ def race(queue: cl.CommandQueue, name: str, forms: Forms) -> dict[str, float]:
             firsts[f"served {form}"] = launchopt.report()["kernels"][-1]["specialized_launches"]
     orders = np.random.default_rng(0).permuted([list(launches)] * ROUNDS, axis=1)
     rounds = [{form: seconds(launches[form]) for form in order} for order in orders]
-    return firsts | {form: statistics.median(each[form] for each in rounds) for form in launches}
+    medians = {form: statistics.median(each[form] for each in rounds) for form in launches}
+    # Two searches end within a few per cent of each other, which takes more launches to tell.
+    (rival,) = (form for form in forms if forms[form] is None and form != "tune")
+    orders = np.random.default_rng(0).permuted([[rival, "tune"]] * CLOSE_ROUNDS, axis=1)
+    rounds = [{form: seconds(launches[form]) for form in order} for order in orders]
+    ratio = statistics.median(each[rival] / each["tune"] for each in rounds)
+    return firsts | medians | {rival: ratio * medians["tune"]}
 
 
 def deployed(folder: Path, found: dict[str, Forms]) -> dict[str, dict[str, float]]:

@@ -156,6 +156,15 @@ class Knobs:
             return plan
         return self.nearest(setting_of(plan))
 
+    def held(self, step: Plan, start: Plan | None) -> Plan | None:
+        """A step can turn several knobs. Those that it may not turn stay as they were."""
+        if self.allows(step) or start is None:
+            return step if self.allows(step) else None
+        wanted, was = setting_of(step), setting_of(start)
+        stuck = (name for name, values in self.only.items() if wanted.get(name, 0) not in values)
+        plan = _plan(wanted | {name: was.get(name, 0) for name in stuck})
+        return plan if self._fits(plan) else None
+
     def around(self, plan: Plan) -> Iterator[Plan]:
         """One step of each knob, in each direction."""
         setting = self._snapped(setting_of(plan))

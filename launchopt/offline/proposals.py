@@ -148,9 +148,8 @@ class Proposals:
             assert knobs
             shown = [t for t in trials[:-_RECENT] if t.plan == summit.plan] + trials[-_RECENT:]
             allowed = [t for t in shown if t.plan.transformations.isdisjoint(self.banned[config])]
-            # Limits bend the guesses, but only filter the steps.
             yield from (knobs.within(plan) for plan in knobs.guesses if plan.regroups)
-            yield from filter(knobs.allows, candidates(knobs.space, allowed))
+            yield from (knobs.held(plan, summit.plan) for plan in candidates(knobs.space, allowed))
             if summit.plan:
                 yield from knobs.around(summit.plan)
 
