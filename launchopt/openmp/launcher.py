@@ -35,7 +35,8 @@ _COMBINE: dict[str, np.ufunc] = dict(
 _MOST_ITEMS = 1 << 30
 _REDUCING_ITEMS = 1024  # for each compute unit; each group's values come back to the host
 _MOST_KEPT = 1024
-_BITS: dict[int, Any] = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
+_WORD = Struct("<q").pack
+_SET_MANY = str(stock.SETTERS["any"])
 
 
 def _words_in(value: Any) -> set[int]:
@@ -196,13 +197,15 @@ class Launcher:
             self._build(version)
         kernel, values = version.built, version.values
         assert kernel
+        changed: list[object] = []
         if binding is not version.binding or version.kernel.scratch or self._slots:
-            self._set_memory(version, binding, grid)
+            changed = self._memory_arguments(version, binding, grid)
         for index, word in version.scalars:
             if values[index] != (value := words[word]):
                 values[index] = value
-                size = self.body.sizes[word]
-                kernel.set_arg(index, _BITS[size](value & (1 << 8 * size) - 1))
+                changed += index, _WORD(value)[: self.body.sizes[word]]
+        if changed:
+            getattr(kernel, _SET_MANY)((*changed,))
         if mirrored:
             if bound.epoch != mirrored.epoch:
                 mirrored.mark_tables(binding.tables)
@@ -236,18 +239,23 @@ class Launcher:
         )
         self.device.preparing += time.perf_counter() - started
 
-    def _set_memory(self, version: _Version, binding: Binding, grid: tuple[Sizes, Sizes]) -> None:
+    def _memory_arguments(
+        self, version: _Version, binding: Binding, grid: tuple[Sizes, Sizes]
+    ) -> list[object]:
+        """Those that have changed, each after its index."""
         arguments, items = binding.arguments, prod(grid[0])
-        assert version.built
+        changed: list[object] = []
         if version.kernel.scratch:
             arguments["scratch"] = self.device.spare("scratch", items * version.kernel.scratch)
         if self._slots:
             arguments["results"], _ = self.device.results(8 * self._slots * items // prod(grid[1]))
         for index, name in enumerate(version.kernel.params):
-            if (value := arguments.get(name)) is not None and value is not version.values[index]:
+            value, old = arguments.get(name), version.values[index]
+            if value is not None and (value != old if type(value) is int else value is not old):
                 version.values[index] = value
-                version.built.set_arg(index, np.int64(value) if isinstance(value, int) else value)
+                changed += index, _WORD(value) if type(value) is int else value
         version.binding = binding
+        return changed
 
     def _collect(self, words: Words, address: int, grid: tuple[Sizes, Sizes]) -> int:
         """Combine each group's values with the thread's own."""

@@ -87,8 +87,8 @@ class Contest:
             return Trial(plan, self._rank * min(theirs / mine, 0.999))
         if not self.verify(built):
             return Trial(plan, problem=MISMATCH)
-        speedup = (self.seconds if self.best else theirs) / mine
-        if speedup < 2:  # too close to trust timings that were not interleaved
+        speedup = (self._rank if self.best else 1) * theirs / mine
+        if speedup < 2:  # too close to trust a product of ratios
             mine, theirs = race(replay, [built.runnable, replay.original])
             speedup = theirs / mine
         self.best, self._rank = built, max(speedup, 1.01 * self._rank)
