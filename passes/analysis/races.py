@@ -15,7 +15,7 @@ from ..ir.rewrite import backward_slice
 from ..ir.types import CONSTANT, PRIVATE
 from .cfg import Cfg
 from .integers import Affine, Integers, Range
-from .memory import Access, accesses, roots
+from .memory import Access, accesses, roots, written
 from .simulate import collide
 
 _PAIR_LIMIT = 20_000
@@ -37,7 +37,7 @@ def require_independence(function: Function, facts: Facts, writes_too: bool = Fa
             raise Declined(
                 "it uses the result of an atomic, so the order of its work-items matters"
             )
-    prover = _Prover(function)
+    prover = _Prover(function, facts)
     doubtful = set()
     for count, (store, load) in enumerate(_pairs(prover.cfg, facts, writes_too)):
         if count > _PAIR_LIMIT or not prover.apart(store, load):
@@ -54,16 +54,21 @@ def _base(access: Access) -> Value:
     return address_of(access.address).base
 
 
+def _memory(root: Value, facts: Facts) -> object:
+    """Equal for arguments that may overlap."""
+    name = getattr(root, "name", "")
+    return next((fact.group for fact in facts.pointers if name == f"a{fact.index}"), root)
+
+
 def _pairs(cfg: Cfg, facts: Facts, writes_too: bool) -> Iterator[tuple[Access, Access]]:
     """Writes and reads of memory that may be the same, with no barrier between them."""
-    groups = {f"a{fact.index}": fact.group for fact in facts.pointers}
     seen = set()
     for interval in _intervals(cfg):
         sharing: dict[object, list[Access]] = defaultdict(list)
         for access in interval:
             for root in roots(access.address):
                 if root.type.space not in (PRIVATE, CONSTANT) or root.type.kind == "opaque":
-                    sharing[groups.get(getattr(root, "name", ""), root)].append(access)
+                    sharing[_memory(root, facts)].append(access)
         for touched in sharing.values():
             writes, reads = [a for a in touched if a.writes], [a for a in touched if a.reads]
             for pair in product(writes, touched if writes_too else reads):
@@ -97,7 +102,8 @@ def _intervals(cfg: Cfg) -> Iterator[list[Access]]:
 
 
 class _Prover:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, facts: Facts) -> None:
+        self.facts, self.written = facts, {_memory(root, facts) for root in written(function)}
         self.cfg = Cfg(function)
         self.integers = Integers(self.cfg)
         self.items = [p for p in function.params if p.name.startswith("item") and p.limit > 1]
@@ -106,9 +112,17 @@ class _Prover:
     def _invariant(self, term: Value) -> bool:
         """Whether all the work-items that a plan can merge share one value of `term`."""
         return not any(
-            value in self.items or (isinstance(value, Inst) and value.op in ("phi", "load", "call"))
-            for value in backward_slice([term])
+            value in self.items or self._varies(value) for value in backward_slice([term])
         )
+
+    def _varies(self, value: Value) -> bool:
+        """Whether it can differ although its operands do not."""
+        if isinstance(value, Inst) and value.op == "load":
+            return any(
+                not isinstance(root, Param) or _memory(root, self.facts) in self.written
+                for root in roots(value.args[0])
+            )
+        return isinstance(value, Inst) and value.op in ("phi", "call")
 
     def _expanded(self, access: Access) -> tuple[Affine, dict[Value, Range]]:
         """The address, with each loop counter standing for the number of its iteration."""
