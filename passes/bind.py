@@ -7,13 +7,13 @@ The result is the body of one work-item, with its position as further parameters
 
 from __future__ import annotations
 
-from .analysis.memory import all_accesses, cooperative, is_known, roots, written
+from .analysis.memory import all_accesses, cooperative, is_known, written
 from .errors import Declined
 from .facts import BUFFER_ALIGN, ITEM_LIMIT, Facts, padded
 from .ir.builder import Builder
 from .ir.builtins import QUERIES, Effect, builtin, effect
 from .ir.model import Function, Global, Inst, Param, Value, const, number
-from .ir.rewrite import rewrite
+from .ir.rewrite import rewrite, roots
 from .ir.types import I32, I64, LOCAL, PRIVATE
 
 _LOCAL_ALIGN = 16
@@ -22,7 +22,7 @@ _LOCAL_ALIGN = 16
 def bind(function: Function, facts: Facts) -> None:
     grouped = cooperative(function)
     for index, param in enumerate(function.params):
-        param.name, param.noalias = f"a{index}", False
+        param.name, param.noalias, param.apart = f"a{index}", False, param.type.space == LOCAL
     arrays: list[Param | Global] = [*function.params, *function.globals()]
     for local in (each for each in arrays if each.type.space == LOCAL):
         local.align = max(local.align, _LOCAL_ALIGN)  # the variant declares them, so it chooses
@@ -62,6 +62,7 @@ def _bind_pointers(function: Function, facts: Facts) -> dict[Value, Value]:
         if one and param is not first:
             replaced[param] = first
         param.noalias = traceable and (outputs.isdisjoint(group) or (one and not shared))
+        param.apart = traceable and one
     return replaced
 
 

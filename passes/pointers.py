@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .analysis.memory import roots
 from .errors import Declined
 from .ir.builder import Builder
 from .ir.model import Const, Function, Inst, Value, const
-from .ir.rewrite import rewrite
+from .ir.rewrite import rewrite, roots
 from .ir.types import I32, I64, VOID, Type
 
 

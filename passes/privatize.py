@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from functools import partial
 from math import prod
 
-from .analysis.memory import all_accesses, roots
+from .analysis.memory import all_accesses
 from .errors import Declined
 from .facts import Triple
 from .ir.builder import Builder
 from .ir.builtins import Builtin, Effect, builtin, effect
 from .ir.model import Function, Global, Inst, Param, Value, const
-from .ir.rewrite import rewrite
+from .ir.rewrite import rewrite, roots
 from .ir.types import GLOBAL, I32, LOCAL, pointer
 from .serialize import plain_update
 from .threads import barrier, thread_number

@@ -18,7 +18,7 @@ from dataclasses import replace
 from .analysis.cfg import Cfg
 from .analysis.feeds import FedLoop, fed_loops
 from .analysis.integers import Integers
-from .analysis.memory import accesses, roots, written
+from .analysis.memory import accesses, written
 from .analysis.regions import Level
 from .analysis.relevance import steering
 from .errors import Declined
@@ -26,7 +26,7 @@ from .facts import Plan
 from .ir.builder import Builder
 from .ir.builtins import FETCH, STAGE
 from .ir.model import TRUE, Block, Const, Function, Inst, Param, Value, clone_blocks, const
-from .ir.rewrite import rewrite, sort_blocks
+from .ir.rewrite import rewrite, roots, sort_blocks
 from .ir.types import I32, LOCAL, PRIVATE, VOID, pointer
 from .tiles import Layout, lay_out
 

@@ -268,6 +268,8 @@ class Specializer:
         function = self._stage("merged", function, llvm.CLEAN)
         if grid.cooperative and plan.regroups and not self.target.gpu:
             serialize(function, grid.serial)
+            for param in function.params:  # no other work-item is left to change its memory
+                param.noalias |= param.apart
             function = self._stage("serial", function, llvm.CLEAN)
         if plan.regroups and not self.target.gpu and self.target.contraction == "expression":
             floats.keep_order(function)

@@ -11,13 +11,14 @@ from itertools import chain, repeat
 from ..history import Parameter
 from ..passes.addresses import address_of
 from ..passes.analysis.feeds import Feed, fed_loops
-from ..passes.analysis.memory import all_accesses, is_known, roots
+from ..passes.analysis.memory import all_accesses, is_known
 from ..passes.analysis.relevance import binding_pays, steering
 from ..passes.analysis.shapes import LANES, Shapes
 from ..passes.errors import Declined
 from ..passes.facts import Plan
 from ..passes.ir.builtins import Builtin, builtin
 from ..passes.ir.model import Function, Param, Value
+from ..passes.ir.rewrite import roots
 from ..passes.ir.types import DOUBLE, FLOAT, LOCAL, Type
 from ..passes.privatize import counted_buffers
 

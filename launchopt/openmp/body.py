@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..compiler.llvm import optimize
-from ..passes.analysis.memory import all_accesses, roots, written
+from ..passes.analysis.memory import all_accesses, written
 from ..passes.errors import Declined
 from ..passes.ir.builder import Builder
 from ..passes.ir.model import Inst, Param, Value, number
 from ..passes.ir.parse import parse
 from ..passes.ir.printer import to_llvm
-from ..passes.ir.rewrite import backward_slice, remove_unused, rewrite
+from ..passes.ir.rewrite import backward_slice, remove_unused, rewrite, roots
 from ..passes.ir.types import I32, I64, PRIVATE, Type, integer, pointer
 from ..passes.lower_builtins import lower_builtins
 from . import calls

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from ..compiler.c_types import c_type
 from ..passes.analysis.cfg import Cfg
-from ..passes.analysis.memory import roots, written
+from ..passes.analysis.memory import written
 from ..passes.errors import Declined
 from ..passes.ir.builder import Builder
 from ..passes.ir.builtins import Builtin
 from ..passes.ir.model import Const, Function, Inst, Value, const, number
-from ..passes.ir.rewrite import rewrite
+from ..passes.ir.rewrite import rewrite, roots
 from ..passes.ir.types import I8, I64
 from .extract import ATOMIC, EXIT
 

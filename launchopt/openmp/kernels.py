@@ -11,7 +11,7 @@ from ..compiler import llvm
 from ..compiler.c_helpers import Helpers
 from ..compiler.c_types import c_type
 from ..compiler.emit import define_function, program_text
-from ..passes.analysis.memory import all_accesses, roots, written
+from ..passes.analysis.memory import all_accesses, written
 from ..passes.errors import Declined
 from ..passes.floats import contract
 from ..passes.ir.builder import Builder
@@ -19,7 +19,7 @@ from ..passes.ir.builtins import builtin
 from ..passes.ir.model import Const, Function, Inst, Param, Value
 from ..passes.ir.parse import parse
 from ..passes.ir.printer import NAME
-from ..passes.ir.rewrite import rewrite
+from ..passes.ir.rewrite import rewrite, roots
 from ..passes.ir.types import GLOBAL, I64, pointer
 from ..passes.unroll import mark_unrolling
 from .body import POINTER, tops

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..ir.builtins import Effect, effect
-from ..ir.model import Const, Function, Inst, Param, Value
+from ..ir.model import Function, Inst, Param, Value
+from ..ir.rewrite import roots
 from ..ir.types import LOCAL, PRIVATE
 
 
@@ -34,23 +35,6 @@ def all_accesses(function: Function) -> list[Access]:
     return [access for inst in function.insts() for access in accesses(inst)]
 
 
-def roots(address: Value) -> set[Value]:
-    """The arguments, arrays and unknown pointers that `address` may be derived from."""
-    found, seen, pending = set(), set(), [address]
-    while pending:
-        value = pending.pop()
-        if value in seen or isinstance(value, Const):
-            continue
-        seen.add(value)
-        if isinstance(value, Inst) and value.op in ("offset", "addrspacecast", "freeze"):
-            pending.append(value.args[0])
-        elif isinstance(value, Inst) and value.op in ("phi", "select"):
-            pending += value.args[value.op == "select" :]
-        else:
-            found.add(value)
-    return found
-
-
 def written(function: Function) -> set[Value]:
     return {root for each in all_accesses(function) if each.writes for root in roots(each.address)}
 
@@ -66,7 +50,13 @@ def may_alias(left: Value, right: Value) -> bool:
         return True
     if not (isinstance(left, Param) and isinstance(right, Param)):
         return False
-    separate = left.noalias or right.noalias or left.type.space in (LOCAL, PRIVATE)
+    separate = (
+        left.noalias
+        or right.noalias
+        or left.apart
+        or right.apart
+        or left.type.space in (LOCAL, PRIVATE)
+    )
     return not separate
 
 

@@ -11,11 +11,11 @@ from ..errors import Declined
 from ..facts import Facts
 from ..ir.builtins import Effect, builtin, effect
 from ..ir.model import Block, Function, Inst, Param, Value
-from ..ir.rewrite import backward_slice
+from ..ir.rewrite import backward_slice, roots
 from ..ir.types import CONSTANT, PRIVATE
 from .cfg import Cfg
 from .integers import Affine, Integers, Range
-from .memory import Access, accesses, roots, written
+from .memory import Access, accesses, written
 from .simulate import collide
 
 _PAIR_LIMIT = 20_000

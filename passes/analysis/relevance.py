@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..ir.builtins import builtin
 from ..ir.model import DIVISIONS, Function, Inst, Param, Value
-from ..ir.rewrite import backward_slice
+from ..ir.rewrite import backward_slice, roots
 from .cfg import Cfg
-from .memory import all_accesses, roots
+from .memory import all_accesses
 
 
 def binding_pays(function: Function) -> set[Param]:

@@ -10,12 +10,13 @@ from math import gcd, prod
 from ..addresses import address_of
 from ..analysis.cfg import Cfg
 from ..analysis.integers import Affine, Integers
-from ..analysis.memory import Access, all_accesses, cooperative, roots
+from ..analysis.memory import Access, all_accesses, cooperative
 from ..analysis.simulate import sweep
 from ..facts import Facts
 from ..ir.builder import Builder
 from ..ir.builtins import builtin
 from ..ir.model import Block, Function, Inst, Param, Value, const
+from ..ir.rewrite import roots
 from ..ir.types import CONSTANT, GLOBAL, I32
 from .footprint import EVERYTHING, HOST, MAP, Footprint, Span, Use, hull
 

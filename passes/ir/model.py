@@ -47,6 +47,7 @@ class Param(Value):
     align: int = 1
     byval: int = 0  # the size of a struct passed by value
     limit: int = 0  # if set, the value lies in range(limit)
+    apart: bool = False  # no other argument reaches its memory, though other work-items may
 
 
 @dataclass(eq=False, repr=False)

@@ -248,6 +248,7 @@ class _Parser:
             elif word == "byval":
                 _, param.byval, _ = self.next(), self.type().size, self.next()
             param.noalias |= word == "noalias"
+            param.apart |= word == '"apart"'
             inside = self.group()
             if word == "range":
                 param.limit = int(inside[-1])

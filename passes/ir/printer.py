@@ -18,11 +18,14 @@ from .model import (
     Value,
     wrap,
 )
-from .types import DOUBLE, HALF, VOID, Type
+from .rewrite import roots
+from .types import CONSTANT, DOUBLE, GLOBAL, HALF, LOCAL, VOID, Type
 
 NAME = "k"
 # With no native integer widths, LLVM leaves 32-bit counters narrow, which suits SIMD lanes.
 LAYOUT = "e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256-v512:512-v1024:1024-G1"
+_MEMORIES = {GLOBAL: "global", CONSTANT: "global", LOCAL: "local"}
+_ROOT = '!"memory"'
 _ATTRIBUTES = {
     Effect.NONE: "nounwind willreturn nosync speculatable memory(none)",
     Effect.READS: "nounwind willreturn nosync memory(argmem: read, inaccessiblemem: read)",
@@ -73,6 +76,7 @@ class _Printer:
         self.labels = {block: f".b{index}" for index, block in enumerate(function.blocks)}
         self.declarations: dict[str, str] = {}
         self.metadata: list[str] = []
+        self.nodes: dict[str, str] = {}
 
     def module(self) -> str:
         lines = [f'target datalayout = "{LAYOUT}"', *map(self.variable, self.function.globals())]
@@ -96,6 +100,7 @@ class _Printer:
         words = [
             str(param.type),
             "noalias" * param.noalias,
+            '"apart"' * param.apart,
             f"byval([{param.byval} x i8])" if param.byval else "",
             f"align {param.align}" if param.align > 1 else "",
             f"noundef range(i32 0, {param.limit})" if param.limit else "",
@@ -127,9 +132,9 @@ class _Printer:
             case "alloca":
                 return f"alloca [{inst.detail} x i8], align {inst.align}"
             case "load":
-                return f"{op} {inst.type}, {self.typed(*args)}, align {inst.align}"
+                return f"{op} {inst.type}, {self.typed(*args)}, align {inst.align}{self.tag(inst)}"
             case "store":
-                return f"{op} {self.typed(*args)}, align {inst.align}"
+                return f"{op} {self.typed(*args)}, align {inst.align}{self.tag(inst)}"
             case "phi":
                 pairs = zip(args, inst.blocks, strict=True)
                 incoming = (f"[{self.plain(arg)}, %{self.labels[block]}]" for arg, block in pairs)
@@ -164,6 +169,26 @@ class _Printer:
             attributes = "" if name.startswith("llvm.") else attributes
             self.declarations[name] = f'declare {inst.type} @"{name}"({params}) {attributes}'
         return f'call {inst.type} @"{name}"({self.typed(*inst.args)})'
+
+    def tag(self, access: Inst) -> str:
+        """Tells LLVM which memories are separate. Unlike `noalias`, that holds across barriers."""
+        address = access.args[-1]
+        if (space := _MEMORIES.get(address.type.space)) is None:
+            return ""
+        kind = self.node(f'!"{space}", {self.node(_ROOT)}, i64 0')
+        if (
+            len(found := roots(address)) == 1
+            and isinstance(root := found.pop(), Param)
+            and root.apart
+        ):
+            kind = self.node(f'!"{root.name}", {kind}, i64 0')
+        return f", !tbaa {self.node(f'{kind}, {kind}, i64 0')}"
+
+    def node(self, operands: str) -> str:
+        if operands not in self.nodes:
+            self.nodes[operands] = name = f"!{len(self.metadata)}"
+            self.metadata.append(f"{name} = !{{{operands}}}")
+        return self.nodes[operands]
 
     def unroll_hint(self, count: int | None) -> str:
         if not count:

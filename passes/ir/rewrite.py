@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from .builder import Builder
 from .builtins import Effect, effect
-from .model import Block, Function, Inst, Value
+from .model import Block, Const, Function, Inst, Value
 
 
 def reverse_postorder(entry: Block) -> list[Block]:
@@ -71,6 +71,23 @@ def backward_slice(roots: Iterable[Value]) -> set[Value]:
         if value not in found:
             found.add(value)
             pending += value.args if isinstance(value, Inst) else ()
+    return found
+
+
+def roots(address: Value) -> set[Value]:
+    """The arguments, arrays and unknown pointers that `address` may be derived from."""
+    found, seen, pending = set(), set(), [address]
+    while pending:
+        value = pending.pop()
+        if value in seen or isinstance(value, Const):
+            continue
+        seen.add(value)
+        if isinstance(value, Inst) and value.op in ("offset", "addrspacecast", "freeze"):
+            pending.append(value.args[0])
+        elif isinstance(value, Inst) and value.op in ("phi", "select"):
+            pending += value.args[value.op == "select" :]
+        else:
+            found.add(value)
     return found
 
 
