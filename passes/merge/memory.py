@@ -17,7 +17,7 @@ from ..analysis.memory import may_alias
 from ..analysis.shapes import LANES
 from ..facts import SMALL_BUFFER, Target
 from ..ir.builtins import Effect, effect
-from ..ir.model import FALSE, TRUE, Block, Inst, Value, const
+from ..ir.model import FALSE, TRUE, Block, Global, Inst, Value, const
 from ..ir.types import I32, I64, VOID, Type, vector
 from . import shuffles, words
 from .values import FIRST, Copy, Mask, Values, project
@@ -241,10 +241,14 @@ class Memory:
         def gather() -> list[Value]:
             return [b.call("lo.gather", type_, *self._scattered(stream, indices, needed))]
 
-        fitting = stream.align == stream.type.size == 4 and self.lanes >= 8
-        if fitting and not self.gpu and self.shapes.is_resampled(stream.index):
+        fitting = stream.align == stream.type.size == 4 and self.lanes >= 8 and not self.gpu
+        room = stream.base.size if isinstance(stream.base, Global) else 0
+        # A tile is about as wide as the lanes, so a clamp in it always takes effect.
+        tiled = room >= 4 and step is None and not self.shapes.follows_data(stream.index)
+        if fitting and (tiled or self.shapes.is_resampled(stream.index)):
             window = Window(b, indices)
-            fits = self.values.across("and", b.binary("and", window.fits, self._wide(needed)))
+            safe = window.within(room) if tiled else needed
+            fits = self.values.across("and", b.binary("and", window.fits, self._wide(safe)))
             return b.choose(fits, lambda: [window.load(type_, self._base(stream))], gather)[0]
         return b.choose(
             self._happens_to_be_contiguous(stream, indices, needed),

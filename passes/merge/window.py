@@ -13,7 +13,7 @@ class Window:
     """The bytes between the first lane's word and the last one's, which are all in bounds."""
 
     def __init__(self, b: Builder, indices: Value) -> None:
-        self.b, self.lanes = b, indices.type.count
+        self.b, self.indices, self.lanes = b, indices, indices.type.count
         ends = b.extract(indices, 0), b.extract(indices, self.lanes - 1)
         self.low, high = (b.call(f"llvm.s{op}", ends[0].type, *ends) for op in ("min", "max"))
         most = const(high.type, _WORD * (2 * self.lanes - 1))
@@ -21,6 +21,12 @@ class Window:
         self.span = b.splat(span, self.lanes)
         self.places = b.binary("sub", indices, b.splat(self.low, self.lanes))
         self.fits = b.compare("ule", self.places, self.span)
+
+    def within(self, size: int) -> Value:
+        """The lanes that name a word of an array, and so need not be active to vouch for it."""
+        b, indices = self.b, self.indices
+        whole = b.compare("eq", b.binary("and", indices, _WORD - 1), const(indices.type, 0))
+        return b.binary("and", whole, b.compare("ule", indices, const(indices.type, size - _WORD)))
 
     def load(self, type_: Type, base: Value) -> Value:
         b, halves, unit = self.b, [], self.low.type

@@ -17,6 +17,9 @@ RACY = {
         if (!l) x[i] = v[0];""",
     "used atomic result": "x[atomic_inc(w)] = i;",
     "missing barrier": "t[l] = x[i]; x[i] = t[15 - l];",
+    "offsets that the kernel changes": f"""
+        if (l == 3) w[0] = 0; {SYNC} x[(w[0] & 3) + i] += 1; if (!l) w[0] = 1;""",
+    "an offset for each work-item": f"t[l] = 1; {SYNC} x[(w[i] & 3) + l] += t[15 - l];",
     "spin loop": "while (!*(volatile global int *)w); x[i] = 1;",
 }
 INDEPENDENT = {
@@ -35,6 +38,9 @@ INDEPENDENT = {
             {SYNC}
         }}
         x[i] = t[l];""",
+    "an offset for each group": f"""
+        t[l] = w[i]; {SYNC}
+        x[(w[get_group_id(0)] & 15) + 64 * get_group_id(0) + l] += t[15 - l];""",
     "red-black": "x[2 * i + 1] = x[2 * i] + x[2 * i + 2];",
     "guarded red-black": "if (i & 1) x[i] = x[i - 1] + x[i + 1];",
 }

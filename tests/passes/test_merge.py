@@ -5,6 +5,7 @@ import pyopencl as cl
 import pytest
 from forcing import Launch, driver, floats, image, integers
 
+from launchopt.passes.analysis.cfg import Cfg
 from launchopt.passes.facts import ONES, Plan
 
 WIDE = Plan(lanes=16, group=ONES)
@@ -79,6 +80,31 @@ def test_a_group_becomes_one_work_item_without_barriers(lanes):
         x[i] = kept; }"""
     launch = Launch(source, (48, 2), (16, 2), [floats(96), cl.LocalMemory(128)])
     assert "barrier" not in launch.check(Plan(lanes, group=ONES))
+
+
+@pytest.mark.parametrize("aliased", [False, True])
+def test_a_sum_in_memory_stays_in_a_register_between_barriers(aliased):
+    source = """kernel void k(global float *y, global float *x, local float *t, int n) {
+        int l = get_local_id(0), i = get_global_id(0);
+        t[l] = x[i]; barrier(CLK_LOCAL_MEM_FENCE);
+        for (int j = 0; j < n; j++) { y[i] += t[j & 15]; x[i] -= y[i]; } }"""
+    y = floats(64)
+    arguments = [y, y if aliased else floats(64, 1), cl.LocalMemory(64), np.int32(50)]
+    launch = Launch(source, (64,), (16,), arguments)
+    cfg = Cfg(launch.specializer().flat)
+    (loop,) = cfg.top.children
+    assert not any(inst.op == "store" for block in loop.blocks for inst in block.insts)
+    launch.check(Plan(), Plan(8, group=ONES))
+
+
+@pytest.mark.parametrize("index", ["max(l - 1, 0)", "min(l + 2, 15)", "l * l - 4", "(15 - l) / 2"])
+def test_a_tile_is_read_through_a_window_whichever_lanes_are_active(index):
+    source = f"""kernel void k(global float *x) {{
+        local float t[16]; int l = get_local_id(0), i = get_global_id(0);
+        t[l] = x[i]; barrier(CLK_LOCAL_MEM_FENCE);
+        if (x[i] > 0 && (uint)({index}) < 16) x[i] = t[{index}]; }}"""
+    launch = Launch(source, (64,), (16,), [floats(64)])
+    assert ("% 16]" in launch.check(Plan(8, group=ONES), WIDE)) is not driver().gpu
 
 
 @pytest.mark.parametrize("addressing", ["CLAMP", "CLAMP_TO_EDGE"])
