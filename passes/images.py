@@ -16,7 +16,7 @@ from .facts import Facts, Target
 from .ir.builder import Builder
 from .ir.builtins import Builtin, builtin
 from .ir.model import Function, Inst, Param, Value, const, number
-from .ir.rewrite import rewrite
+from .ir.rewrite import rewrite, roots
 from .ir.types import FLOAT, GLOBAL, I1, I8, I16, I32, I64, VOID, pointer
 
 _QUERIED = dict(
@@ -80,6 +80,9 @@ class _Access:
         self.suffix, self.element = _TYPES.get(self.type, ("", I32))
         self.coordinates = call.args[1 if self.writing else -1]
         self.tests: list[Value] = []
+        self.dims = 3 if "3d" in builtin(call.callee).params[0] else 2
+        others = {"aaaa": self.target.intensities * (self.dims == 2), "aaa1": ""}
+        self.interpolation = others.get(_CHANNELS.get(self.order, ""), self.target.interpolation)
         self.sampler: int | None = 0
         if len(call.args) == 3 and not self.writing:
             given = call.args[1]
@@ -90,9 +93,7 @@ class _Access:
 
     def suits(self) -> bool:
         real = self.coordinates.type.scalar is FLOAT
-        # Intel's runtime has other code for the orders that repeat a channel.
-        plain = not _CHANNELS.get(self.order, "").startswith("aa")
-        interpolates = real and plain and self.element is FLOAT and self.target.interpolation
+        interpolates = real and self.element is FLOAT and self.interpolation
         return (
             self.order in _CHANNELS
             and builtin(self.call.callee).name.split("image")[1] == self.suffix
@@ -105,8 +106,7 @@ class _Access:
     def open(self) -> Value:
         b, call = self.b, self.call
         self.tests += (b.compare("eq", self.prop(n), getattr(self, n)) for n in ("order", "type"))
-        dims = 3 if "3d" in builtin(call.callee).params[0] else 2
-        sides = map(self.prop, _SIDES[:dims])
+        sides = map(self.prop, _SIDES[: self.dims])
         place = list(map(self._position, b.split(self.coordinates), sides))
 
         def stock() -> Sequence[Value]:
@@ -179,15 +179,25 @@ class _Access:
 
         def blend(values: Sequence[Value]) -> Value:
             first, second, *others = zip(weights, values, strict=True)
-            if self.target.interpolation == "rounded":
+            if self.interpolation != "fused":
                 terms = [real("fmul", *each) for each in (first, second, *others)]
-                return reduce(partial(real, "fadd"), [_ZERO, *terms])
+                start = [_ZERO] * (self.interpolation == "rounded from 0")
+                return reduce(partial(real, "fadd"), [*start, *terms])
             total = real("fmul", *second)
             for weight, value in (first, *others):
                 total = b.call("llvm.fma", FLOAT, weight, value, total)
             return total
 
         return list(map(blend, zip(*corners, strict=True)))
+
+
+def describes_image(inst: Inst) -> bool:
+    """Whether it asks for what `describe_images` does, which no kernel can change."""
+    sources = roots(inst.args[0]) if inst.op == "load" else [inst]
+    return all(
+        isinstance(each, Inst) and builtin(each.callee).name.startswith("get_image_")
+        for each in sources
+    )
 
 
 def describe_images(b: Builder, params: Mapping[str, Value], target: Target) -> dict[str, Value]:

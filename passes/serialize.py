@@ -12,6 +12,7 @@ from math import prod
 
 from .errors import Declined
 from .facts import Triple
+from .images import describes_image
 from .ir.builder import Builder
 from .ir.builtins import Effect, builtin, effect
 from .ir.model import DIVISIONS, Block, Function, Inst, Value, clone_blocks, const
@@ -116,12 +117,8 @@ class _Serializer:
             if not isinstance(each, Inst) or each.op == "alloca" or each in recipe:
                 return True
             costly = each.op in DIVISIONS or each.op == "fdiv" or not builtin(each.callee).exact
-            if (
-                each.op == "phi"
-                or costly
-                or effect(each) is not Effect.NONE
-                or depth > _MOST_RECOMPUTED
-            ):
+            steady = effect(each) is Effect.NONE or describes_image(each)
+            if each.op == "phi" or costly or not steady or depth > _MOST_RECOMPUTED:
                 return False
             ready = all(add(arg, depth + 1) for arg in each.args)
             recipe[each] = None

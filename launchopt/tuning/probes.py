@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +39,7 @@ kernel void probe(global int *out, read_only image3d_t image, int data) {
 _INTERPOLATION = """
 kernel void probe(global float2 *at, read_only image2d_t image) {
     const sampler_t linear = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR;
-    at[get_global_id(0)] = read_imagef(image, linear, at[get_global_id(0)] + 0.5f).xy;
+    at[get_global_id(0)] = read_imagef(image, linear, at[get_global_id(0)] + 0.5f).x;
 }
 """
 # Other drivers are not asked, since a compiler can abort on the question.
@@ -62,7 +63,9 @@ def behaviour(driver: Driver, options: Sequence[str]) -> dict[str, Any]:
 def images(driver: Driver) -> dict[str, Any]:
     """The fields of `Target` for kernels that take images."""
     layout = _image_layout(driver)
-    return {"image_layout": layout, "interpolation": _interpolation(driver) if layout else ""}
+    orders = {"interpolation": cl.channel_order.R, "intensities": cl.channel_order.INTENSITY}
+    found = {name: _interpolation(driver, order) for name, order in orders.items() if layout}
+    return {"image_layout": layout, **found}
 
 
 def fused_into_sums(driver: Driver, called: Builtin, result: Type, options: Sequence[str]) -> bool:
@@ -117,24 +120,27 @@ def _image_layout(driver: Driver) -> Sequence[int]:
     return layout if words[15] == pixels.flat[-1] else ()
 
 
-def _interpolation(driver: Driver) -> str:
-    """Between four pixels. Their second channel is -0, which a sum that starts at 0 loses."""
+def _interpolation(driver: Driver, order: Any) -> str:
+    """Between four pixels, and between four of -0, which a sum that starts at 0 loses."""
     random = np.random.default_rng(0)
-    pixels = random.random((4, 2), np.float32) * np.array([1, -0.0], np.float32)
+    images = random.random(4, np.float32) * np.array([[1], [-0.0]], np.float32)
     at = random.integers(0, 1 << 20, (*_ITEMS, 2)).astype(np.float32) / (1 << 20)
-    channels = cl.ImageFormat(cl.channel_order.RG, cl.channel_type.FLOAT)
-    flags, found, out = cl.mem_flags.COPY_HOST_PTR, np.empty_like(at), driver.upload(at)
-    try:
-        image = cl.create_image(driver.context, flags, channels, (2, 2), hostbuf=pixels)
-    except cl.Error:
-        return ""
-    driver.build(_INTERPOLATION).probe(driver.queue, _ITEMS, _GROUP, out, image)
-    cl.enqueue_copy(driver.queue, found, out)
+    channels, flags = cl.ImageFormat(order, cl.channel_type.FLOAT), cl.mem_flags.COPY_HOST_PTR
+    kernel, found = driver.build(_INTERPOLATION).probe, np.empty((2, *at.shape), np.float32)
+    for pixels, results in zip(images, found, strict=True):
+        try:
+            image = cl.create_image(driver.context, flags, channels, (2, 2), hostbuf=pixels)
+        except cl.Error:
+            return ""
+        kernel(driver.queue, _ITEMS, _GROUP, out := driver.upload(at), image)
+        cl.enqueue_copy(driver.queue, results, out)
     x, y = at.T
     weights = np.array([(1 - x) * (1 - y), x * (1 - y), (1 - x) * y, x * y], np.float64)
-    terms = weights[..., None] * pixels[:, None]  # exact, as doubles
+    terms = weights[:, None] * images.T[..., None]  # exact, as doubles
     fused = terms[1].astype(np.float32)
     for term in terms[[0, 2, 3]]:
         fused = (fused + term).astype(np.float32)
-    forms = {"rounded": np.asarray(sum(terms.astype(np.float32))), "fused": fused}
-    return next((name for name, sums in forms.items() if sums.tobytes() == found.tobytes()), "")
+    rounded = reduce(np.add, terms.astype(np.float32))
+    forms = {"rounded": rounded, "rounded from 0": rounded + np.float32(0), "fused": fused}
+    seen = found[..., 0].tobytes()
+    return next((name for name, sums in forms.items() if sums.tobytes() == seen), "")

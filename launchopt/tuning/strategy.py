@@ -85,7 +85,9 @@ def _axes(space: Space, traits: Traits) -> tuple[int, int | None]:
 
 def _cpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     lane, other = _axes(space, traits)
-    base = Plan(16, lane, unroll=UNROLL[2], interior=True, steps=16 if traits.strided_loop else 1)
+    # Built-ins outweigh the gathers that unrolling spares, and take long to build many times.
+    steps = 16 if traits.strided_loop and not traits.math_loops else 1
+    base = Plan(16, lane, unroll=UNROLL[2], interior=True, steps=steps)
     several = replace(base, copies=_along(lane, 4), steps=1)
     if other is not None and traits.loops:
         deep = traits.strided_loop

@@ -131,6 +131,7 @@ def test_images_are_read_as_memory_where_the_driver_shows_it(addressing):
         ((9, 7), "RG", "CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR"),
         ((9, 7, 5), "R", "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_LINEAR"),
         ((9, 7), "INTENSITY", "CLK_ADDRESS_CLAMP_TO_EDGE"),
+        ((9, 7), "INTENSITY", "CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR"),
         ((9, 7), "LUMINANCE", "CLK_ADDRESS_CLAMP"),
         ((9, 7), "RGBA", "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_MIRRORED_REPEAT"),
     ],
@@ -155,6 +156,16 @@ def test_interpolated_and_normalized_reads_keep_their_bits(shape, order, mode):
     opened = any(param.name == "data1" for param in launch.specializer().flat.params)
     assert opened != driver().gpu
     launch.check(Plan(lanes=8, group=ONES))
+
+
+def test_an_image_is_read_on_both_sides_of_a_barrier():
+    source = """kernel void k(global float *out, read_only image2d_t picture) {
+        const sampler_t s = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
+        local float t[16]; int l = get_local_id(0), i = get_global_id(0);
+        t[l] = read_imagef(picture, s, (int2)(i, 0)).x; barrier(CLK_LOCAL_MEM_FENCE);
+        out[i] = t[15 - l] - read_imagef(picture, s, (int2)(i, 1)).x; }"""
+    arguments = [floats(64), image(floats(120), "R", "FLOAT", (60, 2))]
+    Launch(source, (64,), (16,), arguments).check(Plan(8, group=ONES))
 
 
 def test_images_are_written_as_stock_writes_them():
