@@ -32,9 +32,12 @@ class Kernel:
     @property
     def seconds(self) -> float:
         """As sampled, or for runs too short for that, from the search's timing of a launch."""
-        if self.history.cost or not self.history.entries:
-            return self.history.cost
-        usage, entry = self.usage, self.main or self.history.entries[-1]
+        usage, cost, entries = self.usage, self.history.cost, self.history.entries
+        if cost or not entries:
+            # A sample is shared by all the kernels in a queue, however short some of them are.
+            timed = entries and all(entry.seconds for entry in entries) and usage.launches
+            return min(cost, usage.launches * max(e.seconds for e in entries)) if timed else cost
+        entry = self.main or entries[-1]
         alone = usage.launches - usage.fused
         return max(0.0, entry.seconds * alone - spared(entry) * (usage.specialized - usage.fused))
 

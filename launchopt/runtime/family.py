@@ -36,8 +36,9 @@ class Family:
         self.changing: set[Slot] = set()
         self._seen: dict[Slot, set[object]] = defaultdict(set)
         self.refused: dict[Signature, str] = {}  # for this process only
-        # Of the signatures searched here: a variant that holds the user's tables, and its build.
-        self.private: dict[Signature, tuple[Entry, bytes] | None] = {}
+        self.searched: set[Signature] = set()  # in this process
+        # Variants that hold the user's tables, with their builds.
+        self.private: dict[Signature, tuple[Entry, bytes]] = {}
         self.searches = 0
         self.early_recordings = 0
         self.wanted = False  # the next launch that can be improved is to be recorded
@@ -60,13 +61,13 @@ class Family:
         self.reroute()
 
     def _with_variants(self) -> list[Entry]:
-        held = (found[0] for found in list(self.private.values()) if found)
+        held = (entry for entry, _ in list(self.private.values()))
         return [entry for entry in (*self.history.entries, *held) if entry.variant]
 
     def binary(self, variant: Variant) -> bytes | None:
         if not variant.plan.tables:
             return storage.store().get_bytes(variant.binary)
-        held = filter(None, list(self.private.values()))
+        held = list(self.private.values())
         return next((binary for entry, binary in held if entry.variant == variant), None)
 
     def reroute(self) -> None:
@@ -160,7 +161,7 @@ class Family:
         if self.history.declined or signature in self.refused or spent:
             return 0.0
         entry = self.history.entry(signature)
-        unbound = entry.tables and signature not in self.private and settings().budget != 0
+        unbound = entry.tables and signature not in self.searched and settings().budget != 0
         return policy.remaining(entry, self.account, blocking) or policy.REBINDING * unbound
 
 

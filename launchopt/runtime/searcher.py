@@ -50,7 +50,7 @@ class Searcher:
             if not blocking:
                 for account in (family.unsaved, policy.process):
                     account.spent += self._last_used - started - search.queueing
-            family.private.setdefault(request.signature, None)
+            family.searched.add(request.signature)
             family.searches += blocking or not family.history.entry(request.signature).variant
             family.save()
 
@@ -123,6 +123,7 @@ class _Search:
                 if progress.private and progress.entry:
                     entry = replace(progress.entry, variant=progress.private)
                     self.family.private[entry.signature] = entry, blobs[0]
+                    self.family.searched.add(entry.signature)
                     private.leave_no_copy(blobs[0])
                 elif job and blobs and progress.entry:
                     made = progress.entry, blobs[0], progress.code

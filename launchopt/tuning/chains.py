@@ -30,15 +30,17 @@ if TYPE_CHECKING:
 
 
 @lru_cache(maxsize=256)
-def _body(driver: Driver, program: Program, name: str, facts: Facts) -> tuple[Body, Target]:
-    kernel, target = driver.load(program, name)
+def _body(
+    driver: Driver, program: Program, name: str, facts: Facts, exact: bool
+) -> tuple[Body, Target]:
+    kernel, target = driver.load(program, name, exact)
     return body_of(Specializer(kernel, name, facts, target)), target
 
 
-def load_chain(driver: Driver, program: Program) -> tuple[Function, Target]:
+def load_chain(driver: Driver, program: Program, exact: bool) -> tuple[Function, Target]:
     assert program.chain
     links = program.chain.links
-    loaded = [_body(driver, program.part(link), link.name, link.facts) for link in links]
+    loaded = [_body(driver, program.part(link), link.name, link.facts, exact) for link in links]
     bodies, targets = zip(*loaded, strict=True)
     return fuse_chain(program.chain, bodies), joint_target(targets)
 
@@ -95,7 +97,7 @@ def answer(
         if not ordered and all(each.kind in ("buffer", "local", "scalar") for each in parameters):
             facts = Signature(job.facts, 0).restricted(parameters).facts
             try:
-                footprint = _body(driver, job.program, job.name, facts)[0].footprint
+                footprint = _body(driver, job.program, job.name, facts, False)[0].footprint
             except (Declined, RecursionError):
                 footprint = _opaque(parameters)
         tell(Progress(parameters=parameters, answer=encode(footprint)), ())

@@ -34,6 +34,7 @@ class Contest:
 
     def __init__(self, replay: Replay, specializer: Specializer, margin: float) -> None:
         self.replay, self.specializer, self.margin = replay, specializer, margin
+        self.relaxed = specializer.target.relaxed
         first = replay.time(replay.original)  # some drivers compile at the first launch
         self.seconds = race(replay, [replay.original])[0] if first < 1 else first
         self.best: Built | None = None
@@ -64,7 +65,7 @@ class Contest:
         self._programs.pop(built.compiled.emitted.source, None)
 
     def verify(self, built: Built) -> bool:
-        if right := self.replay.verify(built.runnable):
+        if right := self.replay.verify(built.runnable, self.relaxed):
             self._sound = built.plan.transformations | (self._sound or frozenset())
         return right
 
@@ -80,7 +81,14 @@ class Contest:
             raise Declined("it spills registers")
         replay.time(built.runnable)
         rivals = [built.runnable, self.best.runnable if self.best else replay.original]
-        mine, theirs = race(replay, rivals)
+        if (
+            not self.best
+            and self.seconds > 1
+            and (mine := race(replay, rivals[:1])[0]) < self.seconds / 2
+        ):
+            theirs = self.seconds  # so clear a win is not worth more runs of so slow an original
+        else:
+            mine, theirs = race(replay, rivals)
         if self.best and 0.8 * theirs < mine < 0.98 * theirs:  # a narrow win has to repeat
             mine, theirs = race(replay, rivals)
         if self.best and mine > 0.98 * theirs:
@@ -129,13 +137,13 @@ class Contest:
                 plain = self.build(Plan(tail=plan.tail))
             except Declined:  # so nothing shows that binding is sound
                 return None
-            if not self.replay.verify(plain.runnable):
+            if not self.replay.verify(plain.runnable, self.relaxed):
                 return None
             self._sound = frozenset()
         suspects = (plan.transformations - self._sound) or plan.transformations
         for name in sorted(suspects) if len(suspects) > 1 else ():
             with suppress(Declined, cl.Error):
-                if self.replay.verify(self.build(plan.without(name)).runnable):
+                if self.replay.verify(self.build(plan.without(name)).runnable, self.relaxed):
                     suspects = frozenset({name})
                     break
         if self.best and not suspects.isdisjoint(self.best.plan.transformations):

@@ -42,7 +42,6 @@ class Driver:
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = cl.CommandQueue(self.context, properties=profiling)
         cores.spread(self.context, device)
-        self.relaxed = settings().relaxed  # of the kernels that it loads
         self._ir: dict[str, list[str]] = {}
         # Each signature and each chain replays it, and a library's program takes seconds to build.
         self.build_original = lru_cache(_MOST_ORIGINALS)(partial(build_program, self.context))
@@ -53,10 +52,10 @@ class Driver:
     def upload(self, array: NDArray[Any]) -> cl.Buffer:
         return cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
 
-    def load(self, program: Program, name: str) -> tuple[Function, Target]:
-        """The kernel's IR, and what may be done with its floats."""
+    def load(self, program: Program, name: str, exact: bool = False) -> tuple[Function, Target]:
+        """The kernel's IR, and what may be done with its floats. `exact` overrules the setting."""
         if program.chain:
-            return load_chain(self, program)
+            return load_chain(self, program, exact)
         options = program.code_options
         if program.digest not in self._ir:
             command = clang.command(settings().clang)
@@ -66,7 +65,7 @@ class Driver:
         text = "".join(part for unit in program.units for part in (unit.text, *unit.headers))
         if target.contraction == "anywhere" and clang.forbids_contraction(text):
             target = replace(target, contraction="expression")
-        if self.relaxed:  # an explicit FMA would keep the driver from reordering a sum
+        if settings().relaxed and not exact:  # an explicit FMA would keep sums in their order
             target = replace(target, relaxed=True, contraction="never", divides_in_doubles=False)
         kernel = load_kernel(self._ir[program.digest], name, target)
         if target.contraction == "anywhere":

@@ -138,14 +138,14 @@ class Replay:
         if not changed:
             raise Postponed("the recorded launch changes nothing")
 
-    def verify(self, runnable: Runnable) -> bool:
+    def verify(self, runnable: Runnable, relaxed: bool) -> bool:
         """Whether a candidate gives the original's bits, on random data and on the recorded."""
         agree = True
         for scrambled in (True, False):
             self._load(scrambled)
             self._launch(runnable)
             for segment, expected in zip(self.outputs, self._expected[scrambled], strict=True):
-                if self.driver.relaxed and segment.floats and not segment.shape:
+                if relaxed and segment.floats and not segment.shape:
                     agree &= segment.is_close(expected)
                     continue
                 # Made-up data makes NaNs, whose sign depends on the order of a sum's operands.

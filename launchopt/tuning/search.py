@@ -60,9 +60,9 @@ class Search:
 
     def _run(self) -> None:
         recording = self.job.recording
-        self.driver.relaxed = settings().relaxed and _RELAXING not in self.banned
         try:
-            kernel, target = self.driver.load(recording.program, recording.name)
+            exact = _RELAXING in self.banned
+            kernel, target = self.driver.load(recording.program, recording.name, exact)
             names = self.driver.parameter_names(recording.program, recording.name)
             parameters = describe_parameters(kernel, names)
         except Declined as reason:
@@ -204,7 +204,7 @@ class Search:
 
     def _try(self, contest: Contest, plan: Plan) -> None:
         def enter(plan: Plan) -> Trial:
-            if (trial := contest.enter(plan)).problem == MISMATCH and self.driver.relaxed:
+            if (trial := contest.enter(plan)).problem == MISMATCH and contest.relaxed:
                 raise _OutOfTolerance
             return trial
 
