@@ -56,7 +56,8 @@ def test_local_memory(reader):
 
 
 def test_fusion(reader):
-    outcome = run_python(reader, blocks("docs/fusion.md", "python")[0], LAUNCHOPT=1, MODE="sync")
+    code = "import eager\n" + blocks("docs/fusion.md", "python")[0]
+    outcome = run_python(reader, code, LAUNCHOPT=1, MODE="sync")
     assert any(kernel["fused_launches"] for kernel in outcome.kernels)
 
 
