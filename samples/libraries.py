@@ -72,7 +72,9 @@ def main() -> int:
     ensure_driver()
     paths = [*map(Path, sys.argv[1:])] or sorted(Path(__file__).with_name("jobs").glob("*.py"))
     print(f"{'stock':>32}{'launchopt':>12}{'launches':>20} specialized       fused")
-    speedups, agreements = zip(*filter(None, map(measure, paths)), strict=True)
+    if not (results := [*filter(None, map(measure, paths))]):
+        return 1
+    speedups, agreements = zip(*results, strict=True)
     print(f"{'geometric mean':44}{statistics.geometric_mean(speedups):7.2f}x")
     return not all(agreements)
 
