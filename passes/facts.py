@@ -153,6 +153,7 @@ class Target:
     scalar_math: frozenset[str] = frozenset()  # the same for the scalar form, at any local size
     # Built-ins whose scalar code is known, so that it can be merged like any other.
     routines: Mapping[str, str] = field(default_factory=dict)
+    inlined: Mapping[str, int] = field(default_factory=dict)  # lengths of built-ins that it inlines
 
 
 def padded(sizes: tuple[int, ...] | None, fill: int = 1) -> Triple:

@@ -13,15 +13,14 @@ _LARGEST_STEPPED = 2000  # instructions in a partly unrolled body
 
 
 def mark_unrolling(
-    function: Function, limit: int, steps: int, routines: Mapping[str, str] = {}
+    function: Function, limit: int, steps: int, inlined: Mapping[str, int] = {}
 ) -> bool:
     """Unroll whole nests that stay within `limit` instructions, and the innermost other loops
     `steps` times. Returns whether there is anything to unroll."""
 
     def weight(inst: Inst) -> int:
-        """The driver inlines each call of a routine, and takes minutes over dozens of long ones."""
-        text = routines.get(builtin(inst.callee).symbol, "") if inst.callee else ""
-        return 1 + text.count("\n") // 4
+        """A driver that inlines its built-ins takes minutes over dozens of long ones."""
+        return 1 + (inlined.get(builtin(inst.callee).symbol, 0) // 4 if inst.callee else 0)
 
     cfg = Cfg(function)
     integers = Integers(cfg)

@@ -74,5 +74,6 @@ def joint_target(targets: Sequence[Target]) -> Target:
         targets[0],
         scalar_math=frozenset().union(*(target.scalar_math for target in targets)),
         vector_math=frozenset().union(*(target.vector_math for target in targets)),
+        inlined={name: size for target in targets for name, size in target.inlined.items()},
         routines={name: text for target in targets for name, text in target.routines.items()},
     )

@@ -129,7 +129,7 @@ class Specializer:
 
     def _unrolled(self, function: Function, limit: int, steps: int) -> Function:
         function = function.clone()
-        if mark_unrolling(function, limit, steps, self.target.routines):
+        if mark_unrolling(function, limit, steps, self.target.inlined):
             function = self._stage("unrolled", function, llvm.UNROLL)
         return function
 

@@ -88,6 +88,7 @@ class Driver:
             target,
             scalar_math=frozenset(name for name, found in forms.items() if "scalar" in found),
             vector_math=frozenset(name for name, found in forms.items() if "vector" in found),
+            inlined={name: max(found.values()).count("\n") for name, found in forms.items()},
             routines={
                 name: found["routine"] for name, found in forms.items() if "routine" in found
             },

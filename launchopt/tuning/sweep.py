@@ -33,7 +33,7 @@ _FLOATS = {"half": ("ushort", 5, 16), "float": ("uint", 8, 32), "double": ("ulon
 def agreeing_forms(
     driver: Driver, called: Builtin, result: Type, target: Target, options: Sequence[str]
 ) -> dict[str, str]:
-    """Its keys are among "scalar", "vector" and "routine". The last has the routine's IR."""
+    """Its keys are among "scalar", "vector" and "routine". Each has the driver's IR, if known."""
     sweep = _Sweep(driver, called, result, options)
     forms = {"scalar": [sweep.alone(1)]}
     if called.elementwise and result.count == 1:
@@ -46,7 +46,8 @@ def agreeing_forms(
             text = routines.read_routine(binary, target)
             seconds |= sweep.run({"routine": [sweep.routine(text)]}) if text else {}
             if text and seconds.get("routine", math.inf) < 0.8 * seconds.get("vector", math.inf):
-                agreeing = {"scalar": "", "routine": text}
+                agreeing = {"scalar": "", "routine": ""}
+            agreeing = dict.fromkeys(agreeing, text or "")
     return agreeing
 
 
