@@ -11,6 +11,7 @@ from ..passes.facts import BUFFER_ALIGN, SMALL_BUFFER, Pointer
 from .stock import core, handle_of, memory_info
 
 _HOST = -1
+_PAGE = 4096  # a lesser alignment of host memory is chance, and would differ in the next run
 _PARENT, _OFFSET = cl.mem_info.ASSOCIATED_MEMOBJECT, cl.mem_info.OFFSET
 _SIZE, _FLAGS, _BORROWED = cl.mem_info.SIZE, cl.mem_info.FLAGS, cl.mem_flags.USE_HOST_PTR
 from_handle: Any = cl.MemoryObject.from_int_ptr
@@ -70,10 +71,9 @@ def pointer_facts(extents: Mapping[int, Extent]) -> tuple[Pointer, ...]:
     for group in overlapping(extents):
         whole = len({extents[index] for index in group}) == 1
         for index in group:
-            _, start, size = extents[index]
-            facts.append(
-                Pointer(index, min(group), whole, start % BUFFER_ALIGN == 0, size < SMALL_BUFFER)
-            )
+            owner, start, size = extents[index]
+            aligned = start % (_PAGE if owner == _HOST else BUFFER_ALIGN) == 0
+            facts.append(Pointer(index, min(group), whole, aligned, size < SMALL_BUFFER))
     return tuple(sorted(facts, key=lambda fact: fact.index))
 
 

@@ -114,6 +114,18 @@ def test_sub_buffers_pools_and_host_pointers(warm):
     assert warm.run(code, MODE="cached").specialized == 3
 
 
+def test_a_variant_serves_host_memory_wherever_it_happens_to_lie(user):
+    code = """
+    host, job = np.zeros(N + 2048, u32), Job()
+    host = host[-host.ctypes.data % 4096 // 4 + {} // 4 :][:N]
+    host[:] = words(2)
+    job.data = upload(host, MF.USE_HOST_PTR)
+    job.check()
+    """
+    assert user.run(code.format(128), MODE="sync").specialized == 1
+    assert user.run(code.format(16), MODE="cached").specialized == 1
+
+
 def test_one_buffer_twice_gets_its_own_variant(warm):
     code = """
     job, result = Job(), words(0)
