@@ -165,6 +165,11 @@ class Knobs:
         plan = _plan(wanted | {name: was.get(name, 0) for name in stuck})
         return plan if self._fits(plan) else None
 
+    def leap(self, plan: Plan) -> Plan | None:
+        """Many times its copies, past neighbours that timing noise can make look worse."""
+        setting = setting_of(plan)
+        return self.nearest(setting | {f"copies{d}": 8 * setting[f"copies{d}"] for d in range(3)})
+
     def around(self, plan: Plan) -> Iterator[Plan]:
         """One step of each knob, in each direction."""
         setting = self._snapped(setting_of(plan))

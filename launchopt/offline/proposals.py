@@ -19,6 +19,7 @@ from .sampler import Sampler
 
 _RECENT = 40  # trials that the background search's strategy is shown, besides the best
 _MODEL_ASKS, _RANDOM_ASKS = 3, 40
+_LEAP_AFTER = 6  # trials
 _MOST_COMPARED = 2000  # configurations, in looking for the nearest
 
 
@@ -149,6 +150,8 @@ class Proposals:
             shown = [t for t in trials[:-_RECENT] if t.plan == summit.plan] + trials[-_RECENT:]
             allowed = [t for t in shown if t.plan.transformations.isdisjoint(self.banned[config])]
             yield from (knobs.within(plan) for plan in knobs.guesses if plan.regroups)
+            if summit.plan and summit.plan.regroups and len(trials) == _LEAP_AFTER:
+                yield knobs.leap(summit.plan)
             yield from (knobs.held(plan, summit.plan) for plan in candidates(knobs.space, allowed))
             if summit.plan:
                 yield from knobs.around(summit.plan)
