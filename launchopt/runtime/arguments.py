@@ -60,9 +60,8 @@ class State:
             latest.append(objects)
             pairs = iter(objects)
             for index in pairs:
-                values[index] = getattr(value := next(pairs), "_launchopt_handle", 0) or _copy(
-                    value
-                )
+                value = next(pairs)
+                values[index] = getattr(value, "_launchopt_handle", 0) or _copy(value)
             _pack(values, self.packed)
         return self.values
 

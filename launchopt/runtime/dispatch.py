@@ -43,13 +43,10 @@ def _entry_point(always: bool) -> Callable[..., cl.Event]:
                 state = kernel._launchopt
                 table = state.router.table
                 if state.objects is None:
-                    route = (
-                        table.only
-                        or table.routes[
-                            sizes, local, offset, g_times_l, table.scalars(state.values)
-                        ]
-                    )
-                else:
+                    if (route := table.only) is None:
+                        key = table.scalars(state.values)
+                        route = table.routes[sizes, local, offset, g_times_l, key]
+                else:  # one of pyopencl's own, whose arguments are copied only if they are needed
                     route = table.only or table.glanced.get((sizes, table.glance(state.packed)))
                     if route is None or route.attentive:
                         known, key = route, table.scalars(state.current())
