@@ -106,6 +106,7 @@ class _Search:
         self.request, self.family, self.blocking = request, request.family, blocking
         self.entry: Entry | None = None
         self.trying: Plan | None = None
+        self.doubted = False  # whether the worker has crashed with no candidate to blame
         self.queueing = 0.0  # seconds behind other processes, which cost this one nothing
 
     def refuse(self, reason: str) -> None:
@@ -163,6 +164,9 @@ class _Search:
             return True
         if entry is None or (plan is None and lost.hung):
             return False
+        if plan is None and not self.doubted:  # between candidates, the original may be blameless
+            self.doubted = True
+            return True
         if plan is None:
             entry = replace(entry, reason=f"its replay {lost}", finished=True, contended=False)
         else:

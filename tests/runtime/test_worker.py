@@ -42,6 +42,22 @@ assert len(started) == 2
     assert user.run(SEARCHING + code, DUMP=user.folder / "dump", BUDGET="3").specialized >= 1
 
 
+def test_one_crash_between_candidates_is_no_verdict(user):
+    code = """
+    from launchopt.runtime.searcher import _Search
+    from launchopt.tuning.client import WorkerLost
+    note = _Search._note
+    def crash_once(search, progress):
+        note(search, progress)
+        if search.entry and len(started) == 1:
+            raise WorkerLost
+    _Search._note = crash_once
+    Job().check()
+    assert len(started) == 2
+    """
+    assert user.run(code, MODE="sync").specialized == 1
+
+
 def test_a_worker_killed_while_idle_is_replaced(user):
     code = "job = Job(); job.check(); worker().kill(); job.check(rounds=ROUNDS + 1)"
     assert user.run(code, MODE="sync").specialized == 2
