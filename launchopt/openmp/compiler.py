@@ -18,6 +18,7 @@ from .body import Origin, Separation
 from .extract import extract
 from .hooks import Hooks
 from .kernels import write_kernel
+from .lone import find_rounds
 from .loops import Found, find_loops, outline
 from .module import Module
 from .plan import Body, CompileError, Form, Loop, Plan, Signature, Site, Sources
@@ -90,8 +91,8 @@ def build(sources: Sources) -> tuple[Plan, bytes]:
     hooks, sites = Hooks(module), list[Site]()
     for region in found:
         if numbers := tuple(loops.index(loop) for loop in region.loops if loop in bodies):
-            hooks.region(region, len(sites))
             solo = regions.is_solo(module, region, bodies)
+            hooks.region(region, len(sites), solo)
             sites.append(Site(f"{region.file}:{region.line}", numbers, True, solo))
     for number, loop in enumerate(loops):
         if loop not in bodies:
@@ -100,6 +101,8 @@ def build(sources: Sources) -> tuple[Plan, bytes]:
         hooks.loop(loop, number, -1 if loop.routine.outlined else len(sites), *bodies[loop][1:])
         if not loop.routine.outlined:
             sites.append(Site(f"{loop.file}:{loop.line}", (number,), False, True))
+    for number, round_ in enumerate(find_rounds(module, bodies)):
+        hooks.round(round_, number, [loops.index(loop) for loop in round_.loops])
     described = (
         Loop(
             name,

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ..passes.errors import Declined
 from .body import Origin
 from .calls import libm_name
+from .lone import Round
 from .loops import Found
 from .module import GLOBAL, NAME, Module, Point, Routine, arguments, callee, definition, operand
 from .plan import COUNT, FIRST, MISSED, OWN_WORDS, PAGE
@@ -17,10 +18,13 @@ from .regions import Region
 _ALLOCATORS = """malloc calloc realloc reallocarray free aligned_alloc posix_memalign
     getline getdelim malloc_usable_size""".split()
 _NO_SYSTEM_CALL = re.compile(r"@(llvm\.|__kmpc_|omp_|mem|str|lo[._])")
-_SUPPORT = """declare void @lo_enter(i32)
+_SUPPORT = """declare void @lo_enter(i32, i32)
 declare void @lo_leave(i32)
 declare i32 @lo_wants(i32, i32)
 declare i32 @lo_launch(i32, ptr, i32)
+declare i32 @lo_share(i32, ptr, i64, i64)
+declare void @lo_barrier(ptr)
+declare void @lo_rejoin(ptr)
 declare void @lo_survived(i32)
 declare void @lo_touch(ptr)
 declare i64 @lo_peek(ptr, i64, ptr)
@@ -34,9 +38,10 @@ class Hooks:
         self.after: dict[tuple[Routine, Point], list[str]] = defaultdict(list)
         self.extra = [_SUPPORT]
 
-    def region(self, region: Region, site: int) -> None:
-        self.before[region.routine, region.fork].append(f"call void @lo_enter(i32 {site})")
-        self.after[region.routine, region.fork].append(f"call void @lo_leave(i32 {site})")
+    def region(self, region: Region, site: int, solo: bool) -> None:
+        place = region.routine, region.fork
+        self.before[place].append(f"call void @lo_enter(i32 {site}, i32 {solo:d})")
+        self.after[place].append(f"call void @lo_leave(i32 {site})")
 
     def count(self, loop: Found, number: int) -> None:
         """For a loop with no kernel, which the report still lists."""
@@ -81,6 +86,45 @@ class Hooks:
         if site >= 0:
             self.after[routine, loop.end].append(f"call void @lo_leave(i32 {site})")
 
+    def round(self, round_: Round, number: int, numbers: Sequence[int]) -> None:
+        routine, state = round_.routine, f"%lo.round.{number}"
+        entry = self.before[routine, Point(routine.entry.block, 0)]
+        entry += f"{state} = alloca i32", f"store i32 0, ptr {state}"
+        for point in round_.barriers:
+            routine.blocks[point.block][point.index] = f"  call void @lo_barrier(ptr {state})"
+        for point in round_.exits:  # ahead of any other hook there
+            self.before[routine, point].insert(0, f"call void @lo_rejoin(ptr {state})")
+        for loop, each in zip(round_.loops, numbers, strict=True):
+            self._share(loop, each, state)
+
+    def _share(self, loop: Found, number: int, state: str) -> None:
+        """Overrules the runtime's share of a short loop, with all of it or with none."""
+        name, type_, place = f"%lo.share.{number}", loop.type, (loop.routine, loop.start)
+        flag, low, high = arguments(loop.routine.at(loop.start))[3:6]
+        length = sum(len(loop.routine.blocks[block]) for block in loop.blocks)
+        self.before[place] += [
+            f"{name}.low = load {type_}, {low}",
+            f"{name}.high = load {type_}, {high}",
+            f"{name}.steps = sub {type_} {name}.high, {name}.low",
+            f"{name}.n = {'bitcast' if type_ == 'i64' else 'zext'} {type_} {name}.steps to i64",
+            f"{name} = call i32 @lo_share(i32 {number}, ptr {state}, i64 {name}.n, i64 {length})",
+            f"{name}.usual = icmp eq i32 {name}, 0",
+            f"{name}.all = icmp eq i32 {name}, 1",
+        ]
+        shares = (
+            ("i32", flag, "1", "0"),
+            (type_, low, f"{name}.low", "1"),
+            (type_, high, f"{name}.high", "0"),
+        )
+        for index, (kind, variable, whole, empty) in enumerate(shares):
+            value = f"{name}.{index}"
+            self.after[place] += [
+                f"{value}.was = load {kind}, {variable}",
+                f"{value}.lone = select i1 {name}.all, {kind} {whole}, {kind} {empty}",
+                f"{value} = select i1 {name}.usual, {kind} {value}.was, {kind} {value}.lone",
+                f"store {kind} {value}, {variable}",
+            ]
+
     def text(self, loops: int, sites: int) -> str:
         module, variables = self.module, self._variables(bool(sites))
         for routine in module.routines.values():
@@ -95,7 +139,7 @@ class Hooks:
                 ]
         self.extra += [
             f"@lo_sites = global [{sites + 1} x [3 x i64]] zeroinitializer",
-            f"@lo_loops = global [{loops + 1} x [2 x i64]] zeroinitializer",
+            f"@lo_loops = global [{loops + 1} x [3 x i64]] zeroinitializer",
         ]
         # The command ends the process itself, ahead of the dynamic loader's turn.
         listed = module.variables.get("@llvm.global_dtors")

@@ -112,11 +112,7 @@ class Found:
 
     @cached_property
     def _ahead(self) -> set[str]:
-        found = {self.start.block}
-        while (
-            more := {b for b, targets in self.routine.targets.items() if found & {*targets}} - found
-        ):
-            found |= more
+        found = self.routine.reaching(self.start.block)
         return found.difference(*(loop.blocks for loop in self.siblings))
 
     def loop_at(self, point: Point) -> Found | None:

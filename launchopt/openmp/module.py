@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
@@ -63,6 +63,17 @@ class Point:
     index: int
 
 
+def _closure(
+    start: Iterable[str], edges: Mapping[str, list[str]], avoiding: Collection[str] = ()
+) -> list[str]:
+    found, pending = {}, list(start)
+    while pending:
+        if (name := pending.pop(0)) not in found and name not in avoiding:
+            found[name] = True
+            pending += edges[name]
+    return list(found)
+
+
 class Routine:
     def __init__(self, lines: Sequence[str]) -> None:
         self.head = lines[0]
@@ -100,12 +111,15 @@ class Routine:
         return dict(found)
 
     def reachable(self, start: Iterable[str], avoiding: Collection[str] = ()) -> list[str]:
-        found, pending = {}, list(start)
-        while pending:
-            if (name := pending.pop(0)) not in found and name not in avoiding:
-                found[name] = True
-                pending += self.targets[name]
-        return list(found)
+        return _closure(start, self.targets, avoiding)
+
+    def reaching(self, block: str) -> set[str]:
+        """`block`, and those from which it can be reached."""
+        sources = defaultdict(list)
+        for name, targets in self.targets.items():
+            for target in targets:
+                sources[target].append(name)
+        return set(_closure([block], sources))
 
     def following(
         self, start: Point, name: str, stops: Callable[[str], bool] = lambda line: False

@@ -43,7 +43,7 @@ class SiteState(Structure):
 
 
 class LoopState(Structure):
-    _fields_ = (("closed", c_int64), ("host_runs", c_int64))
+    _fields_ = (("closed", c_int64), ("host_runs", c_int64), ("lone_runs", c_int64))
 
 
 @dataclass(frozen=True)

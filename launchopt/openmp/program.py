@@ -266,6 +266,7 @@ class Program:
                     "place": "device" if launches else "host",
                     "launches": launches + host_runs,
                     "device_launches": launches,
+                    "lone_launches": self.native.loops[number].lone_runs,
                     "kernel_seconds": launcher.seconds if launcher and self.timed else None,
                     "host_reason": reason or (None if launches else "it never ran"),
                 }

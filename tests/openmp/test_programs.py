@@ -38,6 +38,15 @@ def test_on_the_host(omp, gcc, name):
     assert all(row["launches"] and row["place"] == "host" for row in run.loops.values())
 
 
+def test_short_loops_go_to_one_thread(omp, gcc):
+    source = PROGRAMS / "rounds.c"
+    run = omp("--place", "host", source)
+    assert (run.status, run.out) == gcc(source), run.err
+    lines = enumerate(source.read_text().splitlines(), 1)
+    marked = {number for number, line in lines if line.endswith("// lone")}
+    assert {line for line, row in run.loops.items() if row["lone_launches"]} == marked
+
+
 @pytest.mark.parametrize("name", ["dense", "stencil", "sparse", "particle", "reduction"])
 def test_samples(omp, gcc, name):
     source = SAMPLES / f"{name}.c"

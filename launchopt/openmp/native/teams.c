@@ -13,10 +13,12 @@
 enum { HOST, TEAM, SOLO };             /* how a region runs */
 enum { REFUSED, DONE, FAILED };        /* what became of a launch */
 enum { FIRST, COUNT, SHARED_WORDS };   /* the words ahead of a loop's own */
+enum { APART, MET, LONE };             /* a team since its last barrier, in a round of lone.py */
+enum { USUAL, ALL, NONE };             /* a thread's share of a loop */
 
 /* A region, or a loop outside any. While `ask` is 0, it stays on the host and is only timed. */
 struct site { int64_t ask, calls; double seconds; };
-struct loop { int64_t closed, host_runs; };
+struct loop { int64_t closed, host_runs, lone_runs; };
 struct state {
     int (*enter)(int site);
     void (*leave)(int site);
@@ -30,10 +32,12 @@ extern struct site lo_sites[];
 extern struct loop lo_loops[];
 struct state lo_state;
 static int mode, current = -1;
+static int alike; /* outside its loops, the threads of this region all do the same */
 static double started;
 
 int __kmpc_global_thread_num(void *);
 void __kmpc_push_num_threads(void *, int, int);
+void __kmpc_barrier(void *, int);
 int __cxa_atexit(void (*)(void *), void *, void *);
 
 /* glibc keeps it in a static library, which a machine without a compiler lacks. */
@@ -69,12 +73,13 @@ void lo_leave(int site) {
     } else {
         lo_state.leave(site);
     }
-    mode = HOST, current = -1;
+    mode = HOST, current = -1, alike = 0;
 }
 
-void lo_enter(int site) {
+void lo_enter(int site, int solo) {
     if (omp_get_level() || current >= 0) return;
     begin(site, __builtin_frame_address(0));
+    alike = solo;
     if (mode == SOLO) __kmpc_push_num_threads(0, __kmpc_global_thread_num(0), 1);
 }
 
@@ -85,6 +90,29 @@ int lo_wants(int loop, int site) {
     if (mode != HOST && level == (current != site) && !lo_loops[loop].closed) return 1;
     if (!omp_get_thread_num()) lo_loops[loop].host_runs++;
     return 0;
+}
+
+void lo_barrier(int *team) {
+    if (*team == LONE) return; /* put off until the others have work again */
+    __kmpc_barrier(0, __kmpc_global_thread_num(0));
+    *team = MET;
+}
+
+void lo_rejoin(int *team) {
+    if (*team == LONE) __kmpc_barrier(0, __kmpc_global_thread_num(0));
+    *team = APART;
+}
+
+/* Every thread comes to the same choice. Each level of a barrier's tree takes about as long as
+   8,192 lines of unoptimized IR, and the limit on steps allows for their cache misses. */
+int lo_share(int loop, int *team, uint64_t steps, uint64_t lines) {
+    uint64_t threads = alike && mode == HOST ? omp_get_num_threads() : 1;
+    uint64_t levels = 63 - __builtin_clzll(threads);
+    if (steps >= 32 * threads || steps * lines >= 8192 * levels) return lo_rejoin(team), USUAL;
+    if (*team == APART) lo_barrier(team);
+    *team = LONE;
+    if (omp_get_thread_num()) return NONE;
+    return lo_loops[loop].lone_runs++, ALL;
 }
 
 /* A read ahead of the loop, which the loop itself might never have made. */
