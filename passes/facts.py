@@ -142,9 +142,8 @@ class Target:
     image_layout: Sequence[int] = ()
     # How it sums weighted pixels, if that is known: "rounded", "rounded from 0" or "fused".
     interpolation: str = ""
-    intensities: str = (
-        ""  # the same in 2D for CL_INTENSITY, for which Intel's runtime has other code
-    )
+    # The same in 2D for CL_INTENSITY, for which Intel's runtime has other code.
+    intensities: str = ""
     fuses_quotients: bool = False  # whether a division ends in a product that a sum absorbs
     divides_in_doubles: bool = False  # whether lanes should divide integers that way
     local_memory: int = 1 << 15  # bytes that a variant may take for a work-group

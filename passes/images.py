@@ -194,7 +194,7 @@ class _Access:
 def describes_image(inst: Inst) -> bool:
     """Whether it asks for what `describe_images` does, which no kernel can change."""
     sources = roots(inst.args[0]) if inst.op == "load" else [inst]
-    return all(
+    return bool(sources) and all(
         isinstance(each, Inst) and builtin(each.callee).name.startswith("get_image_")
         for each in sources
     )

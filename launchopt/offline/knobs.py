@@ -158,8 +158,10 @@ class Knobs:
 
     def held(self, step: Plan, start: Plan | None) -> Plan | None:
         """A step can turn several knobs. Those that it may not turn stay as they were."""
-        if self.allows(step) or start is None:
-            return step if self.allows(step) else None
+        if self.allows(step):
+            return step
+        if start is None:
+            return None
         wanted, was = setting_of(step), setting_of(start)
         stuck = (name for name, values in self.only.items() if wanted.get(name, 0) not in values)
         plan = _plan(wanted | {name: was.get(name, 0) for name in stuck})

@@ -82,6 +82,11 @@ def getter(indices: Sequence[int]) -> Callable[[Any], Any]:
     return lambda values: tuple([values[index] for index in indices])
 
 
+def packed_places(packed: tuple[Any, ...]) -> list[tuple[int, bytes, int]]:
+    """Each scalar's index and format, and where its value is among a setter's operands."""
+    return [(packed[n], packed[n + 1], n + 2) for n in range(0, len(packed), 3)]
+
+
 def scalars_of(values: Values) -> dict[int, bytes]:
     return {index: value for index, value in values.items() if type(value) is bytes}
 

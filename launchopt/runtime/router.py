@@ -14,7 +14,7 @@ from ..passes.facts import Pointer
 from ..recording import Geometry
 from ..settings import log, settings
 from . import cores, memory, policy, private, stock
-from .arguments import Values, scalars_of
+from .arguments import Values, packed_places, scalars_of
 from .family import Family
 from .launcher import Launcher
 from .report import Tally
@@ -71,7 +71,7 @@ class Table:
 
     def remember(self, sizes: object, packed: tuple[Any, ...], route: Route) -> None:
         if not 0 < len(self.glanced) < _MOST_ROUTES:
-            places = [n + 2 for n in range(0, len(packed), 3) if packed[n] in self.indices]
+            places = [place for index, _, place in packed_places(packed) if index in self.indices]
             self.glance, self.glanced = operator.itemgetter(*places) if places else len, {}
         self.glanced[sizes, self.glance(packed)] = route
 

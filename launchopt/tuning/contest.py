@@ -34,7 +34,6 @@ class Contest:
 
     def __init__(self, replay: Replay, specializer: Specializer, margin: float) -> None:
         self.replay, self.specializer, self.margin = replay, specializer, margin
-        self.relaxed = specializer.target.relaxed
         first = replay.time(replay.original)  # some drivers compile at the first launch
         self.seconds = race(replay, [replay.original])[0] if first < 1 else first
         self.best: Built | None = None
@@ -64,8 +63,11 @@ class Contest:
         """A long search cannot keep the program of every loser."""
         self._programs.pop(built.compiled.emitted.source, None)
 
+    def _agrees(self, built: Built) -> bool:
+        return self.replay.verify(built.runnable, self.specializer.target.relaxed)
+
     def verify(self, built: Built) -> bool:
-        if right := self.replay.verify(built.runnable, self.relaxed):
+        if right := self._agrees(built):
             self._sound = built.plan.transformations | (self._sound or frozenset())
         return right
 
@@ -137,13 +139,13 @@ class Contest:
                 plain = self.build(Plan(tail=plan.tail))
             except Declined:  # so nothing shows that binding is sound
                 return None
-            if not self.replay.verify(plain.runnable, self.relaxed):
+            if not self._agrees(plain):
                 return None
             self._sound = frozenset()
         suspects = (plan.transformations - self._sound) or plan.transformations
         for name in sorted(suspects) if len(suspects) > 1 else ():
             with suppress(Declined, cl.Error):
-                if self.replay.verify(self.build(plan.without(name)).runnable, self.relaxed):
+                if self._agrees(self.build(plan.without(name))):
                     suspects = frozenset({name})
                     break
         if self.best and not suspects.isdisjoint(self.best.plan.transformations):

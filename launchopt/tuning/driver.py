@@ -74,24 +74,22 @@ class Driver:
             return kernel, target
         if any("Image" in param.type.text for param in kernel.params):
             target = replace(target, **self._remembered(partial(probes.images, self), "images"))
-        forms = {}
+        forms, texts = {}, {}
         for called, result in inexact_calls(kernel).items():
             if target.relaxed and called.elementwise and result.count == 1:
-                forms[called.symbol] = {"scalar": "", "vector": ""}
+                forms[called.symbol] = ["scalar", "vector"]
                 continue
             sweep = partial(agreeing_forms, self, called, result, self._target(options), options)
-            found = self._remembered(sweep, "sweep", called.symbol, *options)
-            if not found.keys() & {"scalar", "vector"}:
+            found, text = self._remembered(sweep, "sweep", called.symbol, *options)
+            if {"scalar", "vector"}.isdisjoint(found):
                 raise Declined(f"this driver's {called.name} gives other bits in any other launch")
-            forms[called.symbol] = found
+            forms[called.symbol], texts[called.symbol] = found, text
         return kernel, replace(
             target,
             scalar_math=frozenset(name for name, found in forms.items() if "scalar" in found),
             vector_math=frozenset(name for name, found in forms.items() if "vector" in found),
-            inlined={name: max(found.values()).count("\n") for name, found in forms.items()},
-            routines={
-                name: found["routine"] for name, found in forms.items() if "routine" in found
-            },
+            inlined={name: text.count("\n") for name, text in texts.items()},
+            routines={name: texts[name] for name, found in forms.items() if "routine" in found},
         )
 
     def parameter_names(self, program: Program, name: str) -> list[str]:

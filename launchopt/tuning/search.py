@@ -204,7 +204,8 @@ class Search:
 
     def _try(self, contest: Contest, plan: Plan) -> None:
         def enter(plan: Plan) -> Trial:
-            if (trial := contest.enter(plan)).problem == MISMATCH and contest.relaxed:
+            trial = contest.enter(plan)
+            if trial.problem == MISMATCH and contest.specializer.target.relaxed:
                 raise _OutOfTolerance
             return trial
 

@@ -32,23 +32,22 @@ _FLOATS = {"half": ("ushort", 5, 16), "float": ("uint", 8, 32), "double": ("ulon
 
 def agreeing_forms(
     driver: Driver, called: Builtin, result: Type, target: Target, options: Sequence[str]
-) -> dict[str, str]:
-    """Its keys are among "scalar", "vector" and "routine". Each has the driver's IR, if known."""
+) -> tuple[list[str], str]:
+    """Those among "scalar", "vector" and "routine", and the driver's IR for it, if known."""
     sweep = _Sweep(driver, called, result, options)
     forms = {"scalar": [sweep.alone(1)]}
     if called.elementwise and result.count == 1:
         forms["vector"] = [sweep.alone(16), sweep.alone(8)]
     seconds = sweep.run(forms)
-    agreeing = dict.fromkeys(seconds, "")
+    agreeing, text = list(seconds), ""
     if "scalar" in agreeing:
         with suppress(Declined, RuntimeError, cl.Error):  # the other forms remain
             binary = driver.build(routines.wrapper_source(called, result), options).binaries[0]
-            text = routines.read_routine(binary, target)
+            text = routines.read_routine(binary, target) or ""
             seconds |= sweep.run({"routine": [sweep.routine(text)]}) if text else {}
             if text and seconds.get("routine", math.inf) < 0.8 * seconds.get("vector", math.inf):
-                agreeing = {"scalar": "", "routine": ""}
-            agreeing = dict.fromkeys(agreeing, text or "")
-    return agreeing
+                agreeing = ["scalar", "routine"]
+    return agreeing, text
 
 
 class _Sweep:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from struct import Struct, pack
 from typing import Any
 
-from ..arguments import getter
+from ..arguments import getter, packed_places
 from ..memory import examine
 from .commands import Command
 from .stages import Member, Stage
@@ -17,7 +17,7 @@ class Habit:
     """pyopencl passes one kernel's scalars in the same places and formats every time."""
 
     def __init__(self, member: Member, objects: tuple[Any, ...], packed: tuple[Any, ...]) -> None:
-        self._scalars = [(packed[n], packed[n + 1], n + 2) for n in range(0, len(packed), 3)]
+        self._scalars = packed_places(packed)
         steering = [each for each in self._scalars if each[0] in member.indices]
         self._steering = getter([place for *_, place in steering])
         self._pack = Struct(b"".join(format_ for _, format_, _ in steering)).pack
