@@ -82,6 +82,12 @@ for _name, _param in vars(cl.event_info).items():
 
 def real_events(wait_for: Any) -> Any:
     """What is no wait list is left for pyopencl to refuse."""
-    if not isinstance(wait_for, Iterable):
+    if type(wait_for) is list:  # as with every operation on arrays, so it must be quick
+        for event in wait_for:
+            if type(event) is HeldEvent:
+                break
+        else:
+            return wait_for
+    elif not isinstance(wait_for, Iterable):
         return wait_for
     return [event.resolve() if type(event) is HeldEvent else event for event in wait_for]
