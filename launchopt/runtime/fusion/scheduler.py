@@ -141,7 +141,7 @@ class Scheduler:
             window.turns, window.plan = deque([(turn, None) for turn in plan.turns]), plan
         if chosen := window.plan.memory:
             memories, handles = [memories[n] for n in chosen], [handles[n] for n in chosen]
-        delay, fused = window.pace * window.plan.length, []
+        fused = []
         while window.turns:
             (places, group), replaced = window.turns[0]
             event = None
@@ -161,7 +161,7 @@ class Scheduler:
             elif (charged := group or replaced) and charged.route:
                 monitor.running[charged.route] = event
             window.last = event or window.last
-        if fused and Group.pays(fused, delay):
+        if fused and Group.pays(fused, window.pace * window.plan.length):
             for group in fused:
                 group.stages[0].credit = PAYING_CREDIT
         self._close(window, window.plan)
