@@ -23,7 +23,7 @@ kernel void k(global int *out, local int *s) {{
     out[get_global_id(0)] = x;
 }}'''
 program = cl.Program(queue.context, source).{build}
-out = cl.array.zeros(queue, 48 << 14, np.int32)
+out = cl.array.zeros(queue, 48 << 18, np.int32)
 program.k(queue, out.shape, (48,), out.data, cl.LocalMemory(192))
 assert (out.get().reshape(-1, 48) == np.arange(1, 49)).all()
 print("launchopt" in sys.modules)
