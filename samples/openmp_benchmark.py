@@ -1,6 +1,6 @@
 """Times OpenMP programs under `launchopt omp`, beside gcc's sequential and OpenMP builds.
 
-    python samples/openmp_benchmark.py                 # the five samples
+    python samples/openmp_benchmark.py                 # the samples
     python samples/openmp_benchmark.py dense -- 500 4  # one, with arguments
     python samples/openmp_benchmark.py --list FILE     # your own
 

@@ -12,7 +12,7 @@ from ..passes.errors import Declined
 from .device import Device
 from .memory import Copy, page_span
 from .native import Object, Span
-from .plan import PAGE, Body
+from .plan import PAGE, Body, Row
 
 
 @dataclass
@@ -25,6 +25,8 @@ class Binding:
     copies: dict[Copy, bool] = field(default_factory=dict)  # and whether each is written
     changed: list[Span] = field(default_factory=list)  # the objects that are written directly
     room: dict[int, tuple[int, int]] = field(default_factory=dict)  # offsets within each object
+    arrays: dict[int, Span] = field(default_factory=dict)  # mirrored objects, by their first word
+    transposed: dict[Span, Row] = field(default_factory=dict)
     size: int = 0  # of all the objects
     rows_apart: bool = True  # no two pointers that lead to written memory lead to the same
     lasting: bool = True  # it holds until the memory's layout changes
@@ -77,6 +79,7 @@ def bind(device: Device, body: Body, words: Sequence[int], lowest: int) -> Bindi
         elif found.pages:
             span, buffer = found.pages, mirrored.buffer(found.pages)
             binding.read.append(span)
+            binding.arrays[body.memory[first].word] = found.exact
             binding.written += [span] * written
             binding.tables += [span] * bool(memory.depth)
             if indirect and start <= address < start + size:  # a kernel may not have both

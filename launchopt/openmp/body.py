@@ -51,7 +51,7 @@ class Origin:
         return (
             self.parent.label
             if self.parent
-            else re.sub(r"^(\w+\.(?=\D))?|\.addr|\.\d+$", "", self.name[1:])
+            else re.sub(r"^(\w+\.(?!\d|addr))?|\.addr|\.\d+$", "", self.name[1:])
         )
 
 

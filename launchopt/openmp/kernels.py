@@ -16,15 +16,15 @@ from ..passes.errors import Declined
 from ..passes.floats import contract
 from ..passes.ir.builder import Builder
 from ..passes.ir.builtins import builtin
-from ..passes.ir.model import Const, Function, Inst, Param, Value
+from ..passes.ir.model import Const, Function, Inst, Param, Value, const
 from ..passes.ir.parse import parse
 from ..passes.ir.printer import NAME
 from ..passes.ir.rewrite import rewrite, roots
-from ..passes.ir.types import GLOBAL, I64, pointer
+from ..passes.ir.types import GLOBAL, I32, I64, pointer
 from ..passes.unroll import mark_unrolling
 from .body import POINTER, tops
 from .nests import share_out
-from .plan import COUNT, FIRST, LARGEST_GROUP, Body, Form, Kernel, Loop, Nest, Result
+from .plan import COUNT, FIRST, LARGEST_GROUP, Body, Form, Kernel, Loop, Nest, Result, Row
 
 _BUFFER = pointer(GLOBAL)
 _COMBINE = dict(
@@ -43,6 +43,8 @@ def write_kernel(loop: Loop, form: Form) -> Kernel:
     contract(function, "expression")
     _share_bases(function, body, form)
     nest = share_out(function, body, form)
+    for word, row in form.transposed:
+        _transpose(function, word, row)
     unit = _interleave(function) if form.gpu else 0
     _use_buffers(function)
     function = llvm.optimize(function, llvm.SIMPLIFY)
@@ -85,6 +87,29 @@ def _share_bases(function: Function, body: Body, form: Form) -> None:
         *(v for v in dict.fromkeys(mapping.values()) if isinstance(v, Inst)),
     ]
     entry.jump(function.blocks[1])
+
+
+def _transpose(function: Function, word: int, row: Row) -> None:
+    """Element `c` of row `r` moves to `c * count + r`. What follows the last whole row stays."""
+    array = function.param(f"w{word}")
+    function.params.append(count := Param(I64, f"n{word}"))
+
+    def visit(b: Builder, inst: Inst) -> Value | None:
+        if inst.op not in ("load", "store") or array not in roots(address := inst.args[-1]):
+            return None
+        offset: Value = const(I64, 0)
+        while isinstance(address, Inst):
+            step = b.binary("mul", b.resize(address.args[1], I64), address.detail)
+            offset, address = b.binary("add", offset, step), address.args[0]
+        index, columns = b.resize(b.binary("udiv", offset, row.unit), I32), row.size // row.unit
+        plane = b.binary("mul", b.binary("urem", index, columns), b.resize(count, I32))
+        moved = b.resize(b.binary("add", plane, b.binary("udiv", index, columns)), I64, False)
+        inside = b.compare("ult", offset, b.binary("mul", count, row.size))
+        inst.args[-1] = b.offset(array, b.select(inside, b.binary("mul", moved, row.unit), offset))
+        inst.align = row.unit
+        return None
+
+    rewrite(function, visit)
 
 
 def _is_scratch(value: Value) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from functools import reduce
 from math import prod
@@ -19,13 +20,15 @@ from ..passes.errors import Declined
 from ..passes.ir.model import wrap
 from ..placement.features import UNKNOWN_TRIPS, Features
 from ..runtime import dispatch, stock
+from ..settings import settings
 from . import builds
 from .binding import Binding, bind
 from .device import Device
 from .extents import UNKNOWN, Extents
 from .grid import Sizes, cpu_grid, gpu_grid
-from .native import DONE, FAILED, view
-from .plan import COUNT, FIRST, MISSED, Form, Kernel, Loop, Nest
+from .native import DONE, FAILED, Span, view
+from .plan import COUNT, FIRST, MISSED, Form, Kernel, Loop, Nest, Row
+from .planes import Planes
 
 Words = tuple[int, ...]
 _COMBINE: dict[str, np.ufunc] = dict(
@@ -35,6 +38,8 @@ _COMBINE: dict[str, np.ufunc] = dict(
 _MOST_ITEMS = 1 << 30
 _REDUCING_ITEMS = 1024  # for each compute unit; each group's values come back to the host
 _MOST_KEPT = 1024
+_REPEATED = 3  # launches; set-up code has no say in the order of an array
+_WORTH_TRANSPOSING = 1 << 36  # bytes that a loop has gone through
 _WORD = Struct("<q").pack
 _SET_MANY = str(stock.SETTERS["any"])
 
@@ -70,7 +75,9 @@ class _Bound:
     version: _Version
     layout: int
     grids: dict[Words, tuple[_Version, tuple[Sizes, Sizes]]]
+    wishes: dict[Span, Row | None]  # for the order of its arrays
     epoch: int = -1
+    launches: int = 0
 
 
 class Launcher:
@@ -82,6 +89,7 @@ class Launcher:
         self.launches, self.seconds = 0, 0.0
         self.size = 0  # bytes that the last launch could reach
         self.features: Features | None = None
+        self.transposed: set[str] = set()  # the names of arrays
         self._events: list[cl.Event] = []
         self._row = ctypes.c_int64 * len(self.body.sizes)
         self._unpack = Struct(f"{len(self.body.sizes)}q").unpack
@@ -113,12 +121,40 @@ class Launcher:
         binding, mirrored = bind(self.device, self.body, words, address), self.device.mirrored
         form = replace(builds.plain_form(self.loop, self.device.gpu), aliases=binding.aliases)
         version = self._version(form)
-        bound = _Bound(binding, form, version, mirrored.layout if mirrored else 0, {})
+        wishes, transposed = self._wishes(version.kernel.nest, binding), []
+        for word, span in binding.arrays.items():
+            if mirrored and (row := wishes[span]) and mirrored.planes.chosen.get(span) == row:
+                transposed.append((word, row))
+                binding.transposed[span], binding.arguments[f"n{word}"] = row, span[1] // row.size
+                self.transposed.update(each.name for each in self.body.memory if each.word == word)
+        form = replace(form, transposed=tuple(transposed))
+        bound = _Bound(binding, form, version, mirrored.layout if mirrored else 0, {}, wishes)
         if len(self._bound) >= _MOST_KEPT:
             self.forget()
         if binding.lasting:
             self._bound[key] = bound
         return bound
+
+    def _wishes(self, nest: Nest, binding: Binding) -> dict[Span, Row | None]:
+        rows, wishes = dict(nest.rows), dict[Span, Row | None]()
+        for word, (start, size) in binding.arrays.items():
+            row, whole = rows.get(word), not binding.room[word][0]
+            fits = row and row.size <= size <= min(self.device.scratch_limit, row.unit << 31)
+            wishes[start, size] = row if row and whole and fits and not start % row.unit else None
+        return wishes
+
+    def _review(self, bound: _Bound, planes: Planes) -> None:
+        """Transposing an array means building its kernels again, which has to be earned."""
+        planes.launches += 1
+        bound.launches += 1
+        if bound.launches == _REPEATED:
+            planes.vote(bound.wishes)
+        traffic = 0 if settings().mode == "sync" else _WORTH_TRANSPOSING
+        if bound.launches == 2 * _REPEATED + traffic // (bound.binding.size or 1):
+            started = time.perf_counter()
+            with suppress(cl.Error):  # the device has no room
+                planes.adopt(bound.wishes, self.device.build)
+            self.device.preparing += time.perf_counter() - started
 
     def _grid(
         self, bound: _Bound, words: Words, alone: bool
@@ -209,11 +245,12 @@ class Launcher:
         if mirrored:
             if bound.epoch != mirrored.epoch:
                 mirrored.mark_tables(binding.tables)
-                mirrored.acquire(binding.read, binding.written, site)
+                mirrored.acquire(binding.read, binding.written, binding.transposed, site)
                 mirrored.launched()
                 bound.epoch = mirrored.epoch
             for copy in binding.copies:
                 mirrored.send(copy)
+            self._review(bound, mirrored.planes)
         event = self._enqueue(device.queue, kernel, *grid)
         self.launches += 1
         self.size = binding.size

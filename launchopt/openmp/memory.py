@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from ..passes.errors import Declined
 from ..settings import log
 from .native import Fault, Native, Object, Span, view
-from .plan import PAGE
+from .plan import PAGE, Row
+from .planes import Planes
 
 # Where a page is up to date, and so what the host may do with it: anything, read, or nothing.
 NEW, ON_HOST, ON_BOTH, ON_DEVICE = range(4)
@@ -82,11 +83,12 @@ class MirroredMemory:
 
     def __init__(self, native: Native, queue: cl.CommandQueue, charge: Charge) -> None:
         self.native, self.queue, self._charge = native, queue, charge
-        self.epoch = 0  # grows when the host takes pages back
-        self.layout = 0  # grows when buffers or tables of pointers change
+        self.epoch = 0  # grows when the host takes pages back, or an array is transposed
+        self.layout = 0  # grows when buffers, tables of pointers or the arrays to transpose change
         self.sent = self.fetched = 0  # bytes
         self.first_seconds = 0.0  # spent on sending pages for the first time
         self.copy = lru_cache(_KEPT_BUFFERS)(self._copy)
+        self.planes = Planes(queue, self._locate, self._rearranged)
         self._mirrors: dict[int, _Mirror] = {}
         self._writers: dict[_Mirror, int] = {}
         self._next, self._window = 0, _LEAST_FETCH
@@ -108,6 +110,14 @@ class MirroredMemory:
     def _base(self, address: int) -> int:
         start, size = self.native.heap
         return int(start) if start <= address < start + size else address
+
+    def _locate(self, address: int) -> tuple[cl.Buffer, int]:
+        mirror = self._mirrors[self._base(page_span((address, 1))[0])]
+        return mirror.buffer, address - mirror.start
+
+    def _rearranged(self, choice: bool) -> None:
+        self.epoch += 1
+        self.layout += choice
 
     def _add(self, start: int, size: int) -> _Mirror:
         states = bytearray(size // PAGE), bytearray(size // PAGE)
@@ -153,7 +163,13 @@ class MirroredMemory:
             first, end = mirror.pages(span)
             mirror.tables[first:end] = b"\1" * (end - first)
 
-    def acquire(self, read: Iterable[Span], written: Iterable[Span], site: int) -> None:
+    def acquire(
+        self,
+        read: Sequence[Span],
+        written: Iterable[Span],
+        transposed: Mapping[Span, Row],
+        site: int,
+    ) -> None:
         """Bring the device's copy up to date, and give it the pages that it will write."""
         for span in read:
             mirror = self._mirrors[self._base(span[0])]
@@ -162,10 +178,12 @@ class MirroredMemory:
             ]:
                 started, new = time.perf_counter(), mirror.states.count(NEW, first, end)
                 data = view(mirror.start + first * PAGE, (end - first) * PAGE)
+                self.planes.restore((mirror.start + first * PAGE, data.size))
                 cl.enqueue_copy(self.queue, mirror.buffer, data, dst_offset=first * PAGE)
                 self._set(mirror, first, end, ON_BOTH)
                 self.sent += data.size
                 self.first_seconds += (time.perf_counter() - started) * new / (end - first)
+        self.planes.arrange(read, transposed)
         for span in written:
             mirror = self._mirrors[self._base(span[0])]
             for first, end in [
@@ -230,6 +248,7 @@ class MirroredMemory:
         library, size = self.native.library, (end - first) * PAGE
         if not (pages := library.lo_new_pages(size)):
             raise MemoryError("the host is out of memory")
+        self.planes.restore((mirror.start + first * PAGE, size))
         cl.enqueue_copy(self.queue, view(pages, size), mirror.buffer, src_offset=first * PAGE)
         if library.lo_move_pages(pages, size, mirror.start + first * PAGE):
             raise MemoryError("the system cannot map more pages")

@@ -22,7 +22,7 @@ from ..placement.features import operations
 from .body import tops
 from .calls import users_of
 from .extents import Extents
-from .plan import FIRST, Axis, Body, Cost, Form, Nest, Overlap, Polynomial
+from .plan import FIRST, Axis, Body, Cost, Form, Nest, Overlap, Polynomial, Row
 from .subscripts import CHANGING, Subscripts, add, symbols
 
 _TYPICAL = 10  # stands for each word while choosing; the launch checks the real ones
@@ -30,6 +30,7 @@ _SHORT = 8  # a loop of so few iterations is better unrolled
 _MOST_PAIRS = 4000
 _NSW = frozenset({"nsw"})
 _OFFSETS = 4
+_LONGEST_ROW = 512  # bytes
 
 
 @dataclass(frozen=True)
@@ -259,6 +260,19 @@ class _Planner:
             if known and not memory.size:
                 yield memory.word, tuple(known[:_OFFSETS])
 
+    def rows(self, body: Body, fastest: Axis) -> Iterator[tuple[int, Row]]:
+        if any(memory.depth for memory in body.memory):
+            return  # a pointer that it loads could lead anywhere
+        for memory in body.memory:
+            accesses = self.by_top[self.function.param(f"w{memory.word}"), 0]
+            units = {size for a in accesses for size in (a.size, min(a.size, a.inst.align))}
+            strides = {self._stride(access, fastest) for access in accesses} - {0}
+            plain = all(a.inst.op != "call" and self.subscripts.path(a.address) for a in accesses)
+            if plain and units in ({4}, {8}) and len(strides) == 1:
+                row = Row(*strides, *units)
+                if row.unit < row.size <= _LONGEST_ROW and not row.size % row.unit:
+                    yield memory.word, row
+
     def stride(self, loops: Sequence[Loop], dim: int) -> None:
         place, size = Param(I32, f"id{dim}"), Param(I32, f"size{dim}")
         self.function.params += place, size
@@ -292,6 +306,7 @@ def share_out(function: Function, body: Body, form: Form) -> Nest:
     axes = planner.axes(form.gpu)
     costs, subscripts = planner.costs(next(iter(axes))), planner.subscripts
     offsets = tuple(planner.offsets(body))
+    rows = tuple(planner.rows(body, next(iter(axes)))) if form.gpu else ()
     for dim, loops in enumerate(axes.values()):
         if loops:
             planner.stride(loops, dim)
@@ -299,5 +314,5 @@ def share_out(function: Function, body: Body, form: Form) -> Nest:
         _run_once(loop)
     sort_blocks(function)
     return Nest(
-        tuple(subscripts.counters), tuple(subscripts.quotients), tuple(axes), costs, offsets
+        tuple(subscripts.counters), tuple(subscripts.quotients), tuple(axes), costs, offsets, rows
     )

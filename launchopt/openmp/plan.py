@@ -108,6 +108,14 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Row:
+    """The part of an array that lies between the accesses of neighbouring work-items."""
+
+    size: int
+    unit: int  # of each access
+
+
+@dataclass(frozen=True)
 class Form:
     """What a kernel is written for."""
 
@@ -115,6 +123,7 @@ class Form:
     # For each pointer, the first that lies in the same object and the first that equals it.
     aliases: tuple[tuple[int, int], ...]
     once: bool  # the NDRange covers every loop that it shares out, so none needs to stride
+    transposed: tuple[tuple[int, Row], ...] = ()  # the words whose arrays planes.py has turned
 
 
 @dataclass(frozen=True)
@@ -165,6 +174,7 @@ class Nest:
     costs: tuple[Cost, ...]
     # For a word that is a pointer, some offsets at which it is used.
     offsets: tuple[tuple[int, tuple[Polynomial, ...]], ...]
+    rows: tuple[tuple[int, Row], ...]  # the words whose arrays would coalesce if transposed
 
 
 @dataclass(frozen=True)

@@ -267,6 +267,7 @@ class Program:
                     "launches": launches + host_runs,
                     "device_launches": launches,
                     "lone_launches": self.native.loops[number].lone_runs,
+                    "transposed": sorted(launcher.transposed) if launcher else [],
                     "kernel_seconds": launcher.seconds if launcher and self.timed else None,
                     "host_reason": reason or (None if launches else "it never ran"),
                 }

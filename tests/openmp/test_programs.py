@@ -38,6 +38,16 @@ def test_on_the_host(omp, gcc, name):
     assert all(row["launches"] and row["place"] == "host" for row in run.loops.values())
 
 
+def test_arrays_of_short_rows_are_transposed(omp, gcc):
+    source = PROGRAMS / "rows.c"
+    run = omp("--place", "device", source, DISCRETE=1, MODE="sync", BUDGET=0)
+    assert (run.status, run.out) == gcc(source), run.err
+    assert all(row["device_launches"] == row["launches"] for row in run.loops.values())
+    lines = enumerate(source.read_text().splitlines(), 1)
+    marked = {n: text.split("// transposed: ")[1].split() for n, text in lines if "// tr" in text}
+    assert {n: row["transposed"] for n, row in run.loops.items() if row["transposed"]} == marked
+
+
 def test_short_loops_go_to_one_thread(omp, gcc):
     source = PROGRAMS / "rounds.c"
     run = omp("--place", "host", source)
@@ -47,7 +57,7 @@ def test_short_loops_go_to_one_thread(omp, gcc):
     assert {line for line, row in run.loops.items() if row["lone_launches"]} == marked
 
 
-@pytest.mark.parametrize("name", ["dense", "stencil", "sparse", "particle", "reduction"])
+@pytest.mark.parametrize("name", ["dense", "stencil", "sparse", "particle", "reduction", "lattice"])
 def test_samples(omp, gcc, name):
     source = SAMPLES / f"{name}.c"
     run = omp("--place", "device", source, "--", "67", "3", DISCRETE=1)
