@@ -314,9 +314,10 @@ class Sequence:
 
 def main(first, count, motifs=8, vocabulary=0):
     warnings.simplefilter("ignore", cl.CompilerWarning)
-    if groups := sys.modules.get("launchopt.runtime.fusion.groups"):
-        groups._HOLDING, groups._DOUBT = 0, 1000  # fuse even where it does not pay
-        groups.Group.pays = lambda *_: True
+    if "launchopt.runtime.fusion.groups" in sys.modules:
+        import eager
+
+        eager.scheduler._TICK = eager.usual_tick  # the timer is one of the interruptions
     machine, random = Machine(), Random(vocabulary)
     motifs = [motif(random) for _ in range(motifs)]
     for steps in motifs:  # whole chains come first, since a process searches only so many
