@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from functools import reduce
 from math import prod
@@ -20,7 +19,6 @@ from ..passes.errors import Declined
 from ..passes.ir.model import wrap
 from ..placement.features import UNKNOWN_TRIPS, Features
 from ..runtime import dispatch, stock
-from ..settings import settings
 from . import builds
 from .binding import Binding, bind
 from .device import Device
@@ -28,7 +26,7 @@ from .extents import UNKNOWN, Extents
 from .grid import Sizes, cpu_grid, gpu_grid
 from .native import DONE, FAILED, Span, view
 from .plan import COUNT, FIRST, MISSED, Form, Kernel, Loop, Nest, Row
-from .planes import Planes
+from .planes import fits
 
 Words = tuple[int, ...]
 _COMBINE: dict[str, np.ufunc] = dict(
@@ -38,8 +36,6 @@ _COMBINE: dict[str, np.ufunc] = dict(
 _MOST_ITEMS = 1 << 30
 _REDUCING_ITEMS = 1024  # for each compute unit; each group's values come back to the host
 _MOST_KEPT = 1024
-_REPEATED = 3  # launches; set-up code has no say in the order of an array
-_WORTH_TRANSPOSING = 1 << 36  # bytes that a loop has gone through
 _WORD = Struct("<q").pack
 _SET_MANY = str(stock.SETTERS["any"])
 
@@ -136,25 +132,13 @@ class Launcher:
         return bound
 
     def _wishes(self, nest: Nest, binding: Binding) -> dict[Span, Row | None]:
-        rows, wishes = dict(nest.rows), dict[Span, Row | None]()
-        for word, (start, size) in binding.arrays.items():
-            row, whole = rows.get(word), not binding.room[word][0]
-            fits = row and row.size <= size <= min(self.device.scratch_limit, row.unit << 31)
-            wishes[start, size] = row if row and whole and fits and not start % row.unit else None
-        return wishes
-
-    def _review(self, bound: _Bound, planes: Planes) -> None:
-        """Transposing an array means building its kernels again, which has to be earned."""
-        planes.launches += 1
-        bound.launches += 1
-        if bound.launches == _REPEATED:
-            planes.vote(bound.wishes)
-        traffic = 0 if settings().mode == "sync" else _WORTH_TRANSPOSING
-        if bound.launches == 2 * _REPEATED + traffic // (bound.binding.size or 1):
-            started = time.perf_counter()
-            with suppress(cl.Error):  # the device has no room
-                planes.adopt(bound.wishes, self.device.build)
-            self.device.preparing += time.perf_counter() - started
+        rows = {word: row for word, row in nest.rows if not binding.room[word][0]}
+        return {
+            span: rows[word]
+            if word in rows and fits(span, rows[word], self.device.scratch_limit)
+            else None
+            for word, span in binding.arrays.items()
+        }
 
     def _grid(
         self, bound: _Bound, words: Words, alone: bool
@@ -250,7 +234,11 @@ class Launcher:
                 bound.epoch = mirrored.epoch
             for copy in binding.copies:
                 mirrored.send(copy)
-            self._review(bound, mirrored.planes)
+            bound.launches += 1
+            if mirrored.planes.has_earned(bound.wishes, bound.launches, binding.size):
+                started = time.perf_counter()
+                mirrored.planes.adopt(bound.wishes, device.build)
+                device.preparing += time.perf_counter() - started
         event = self._enqueue(device.queue, kernel, *grid)
         self.launches += 1
         self.size = binding.size
