@@ -180,6 +180,7 @@ class Search:
             self.driver.id.units,
             specializer.cooperative,
             traits(specializer.flat, len(geometry.global_size)) if free else None,
+            not self.driver.gpu and "AVX512F" not in self.driver.id.processor.split(),
         )
 
     def _judge(self, contest: Contest, plan: Plan, enter: Callable[[Plan], Trial]) -> Trial:

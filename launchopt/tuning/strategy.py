@@ -26,6 +26,7 @@ class Space:
     units: int
     cooperative: bool
     traits: Traits | None  # None if the work-items may not be regrouped
+    narrow: bool = False  # a CPU whose registers hold 8 vectors of 16 floats, and not 32
 
 
 def candidates(space: Space, trials: Sequence[Trial]) -> Iterator[Plan]:
@@ -87,12 +88,15 @@ def _cpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
     lane, other = _axes(space, traits)
     # Built-ins outweigh the gathers that unrolling spares, and take long to build many times.
     steps = 16 if traits.strided_loop and not traits.math_loops else 1
-    base = Plan(16, lane, unroll=UNROLL[2], interior=True, steps=steps)
+    lanes = 8 if space.narrow and steps > 1 else 16  # its rows are transposed in registers
+    base = Plan(lanes, lane, unroll=UNROLL[2], interior=True, steps=steps)
     several = replace(base, copies=_along(lane, 4), steps=1)
     if other is not None and traits.loops:
         deep = traits.strided_loop
-        yield replace(base, copies=_along(other, 8 if deep else 4, _along(lane, 1 if deep else 4)))
-        yield replace(base, copies=_along(other, 8, _along(lane, 2)), unroll=0, steps=1)
+        width = 1 if deep or space.narrow else 4
+        yield replace(base, copies=_along(other, 8 if deep else 4, _along(lane, width)))
+        if not space.narrow:
+            yield replace(base, copies=_along(other, 8, _along(lane, 2)), unroll=0, steps=1)
     elif other is not None and traits.gathers[lane] >= 1 and traits.gathers[other] >= 1:
         yield replace(base, copies=_along(other, 16))  # square tiles transpose in registers
     elif other is not None:
