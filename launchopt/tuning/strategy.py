@@ -97,11 +97,14 @@ def _cpu_guesses(space: Space, traits: Traits) -> Iterator[Plan]:
         yield replace(base, copies=_along(other, 8 if deep else 4, _along(lane, width)))
         if not space.narrow:
             yield replace(base, copies=_along(other, 8, _along(lane, 2)), unroll=0, steps=1)
-    elif other is not None and traits.gathers[lane] >= 1 and traits.gathers[other] >= 1:
-        yield replace(base, copies=_along(other, 16))  # square tiles transpose in registers
     elif other is not None:
-        yield replace(base, copies=_along(other, 2, _along(lane, 2)))
-    yield from (base, several) if traits.strided_loop else (several, base)
+        transposes = traits.gathers[lane] >= 1 and traits.gathers[other] >= 1
+        if space.narrow or not transposes:
+            yield replace(base, copies=_along(other, 2, _along(lane, 1 if space.narrow else 2)))
+        if transposes:  # square tiles do that in registers
+            side = 8 if space.narrow else 16
+            yield replace(base, lanes=side, copies=_along(other, side))
+    yield from (base, several) if traits.strided_loop or space.narrow else (several, base)
     if traits.gathers[lane]:
         yield replace(base, lanes=1, group=ONES, steps=1)
 
