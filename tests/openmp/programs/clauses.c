@@ -108,7 +108,7 @@ int main(int argc, char **argv) {
     printf("%g\n", sum(a, N));
 #pragma omp parallel for // kernel
     for (int i = 0; i < N; i++) {
-        if (a[i] == 1196 && i > 800) {
+        if (a[i] == 1196 && i < 300) { /* the first thread counts the run, so it must start it */
             printf("bad value at %d\n", i);
             exit(7);
         }
