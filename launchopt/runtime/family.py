@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 Slot = int | str  # an argument's index, or a name such as "size0"
 _MOST_FAMILIES = 1024
-families: OrderedDict[tuple[str, str, DeviceId], Family] = OrderedDict()
+families: OrderedDict[str, Family] = OrderedDict()
 
 
 class Family:
     def __init__(self, program: Program, name: str, device: DeviceId) -> None:
         self.program, self.name, self.device = program, name, device
-        self.key = storage.key("kernel", device, program.digest, name)
+        self.key = _key(program, name, device)
         self.tally: Tally = tally_for(self.key, name, device=device.name)
         self.routers: weakref.WeakValueDictionary[int, Router] = weakref.WeakValueDictionary()
         self.changing: set[Slot] = set()
@@ -169,9 +169,15 @@ def _scale(geometry: Geometry) -> int:
     return prod(geometry.global_size).bit_length() // 2
 
 
+def _key(program: Program, name: str, device: DeviceId) -> str:
+    return storage.key("kernel", device, program.digest, name)
+
+
 def family_of(program: Program, name: str, device: DeviceId) -> Family:
-    key = program.digest, name, device
-    families[key] = family = families.pop(key, None) or Family(program, name, device)
+    key = _key(program, name, device)
+    # With a string for a key this is atomic, so threads that arrive together get one family.
+    family = families.get(key) or families.setdefault(key, Family(program, name, device))
+    families.move_to_end(key)
     if len(families) > _MOST_FAMILIES:
         families.popitem(last=False)
     return family

@@ -59,8 +59,9 @@ class Route:
 class Table:
     """Routes, with the way that their keys are made. Other threads replace the two as one."""
 
-    def __init__(self, indices: Sequence[int], only: Route | None = None) -> None:
-        self.indices = indices
+    def __init__(self, indices: Sequence[int] | None, only: Route | None = None) -> None:
+        self.provisional = indices is None  # made before any launch, so it never gets a route
+        self.indices = indices = indices or ()
         self.scalars: Callable[[Values], object] = operator.itemgetter(*indices) if indices else len
         self.routes: dict[object, Route] = {}
         self.only = only  # stands for every launch, which spares making a key
@@ -87,19 +88,22 @@ class Router:
         self._launchers: dict[str, Launcher | None] = {}
         self.reset()
 
-    def reset(self) -> None:
-        family = self.family
+    def reset(self) -> Table:
+        family, scalars = self.family, self._scalars
         cached = settings().mode == "cached"
         if family is None or family.history.declined or (cached and not family.has_variants):
-            self.table = Table((), self._idle)
+            table = Table((), self._idle)
         else:
-            self.table = Table(family.bound_indices(self._scalars or {}))
+            table = Table(None if scalars is None else family.bound_indices(scalars))
+        self.table = table
+        return table
 
     def route(self, sizes: tuple[Any, ...], values: Values) -> Route:
-        if self._scalars is None and len(values) == self.count:
-            self._scalars = scalars_of(values)
-            self.reset()
         family, table = self.family, self.table
+        # Asked of the table, since a reset in another thread can land after the first launch's.
+        if table.provisional and len(values) == self.count:
+            self._scalars = scalars_of(values)
+            table = self.reset()
         # An iterator would be used up before pyopencl saw it.
         plain = all(each is None or hasattr(each, "__len__") for each in sizes[:3])
         if table.only or family is None or not plain or len(values) != self.count:

@@ -187,6 +187,19 @@ def test_threads_share_a_variant_while_routes_are_replaced(warm):
     assert warm.run(code, MODE="cached").specialized == 100
 
 
+def test_a_reset_that_lands_after_the_first_launch(warm):
+    code = """
+    from launchopt.runtime.routers import router_of
+    job = Job()
+    router = router_of(job.kernel, job.queue)
+    late = router.reset()  # what another thread has made, and has yet to store
+    job.check()
+    router.table = late
+    job.check()
+    """
+    assert warm.run(code, MODE="cached").specialized == 2
+
+
 @pytest.mark.parametrize("rounds, specialized", [("ROUNDS", 1), ("3", 0)])
 def test_buffers_are_not_kept_alive(warm, rounds, specialized):
     code = f"""
