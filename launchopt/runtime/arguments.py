@@ -4,7 +4,8 @@ The original kernel always gets them too, so its errors and its state are stock'
 as bytes, a memory object or sampler as its handle (so it is not kept alive), and local memory as
 it is. None stands for anything else, and keeps a launch on the original.
 
-pyopencl's own kernels get every argument with each launch, so theirs are copied only on demand.
+A kernel that gets every argument with each launch has them copied only on demand. pyopencl's own
+kernels do, and so does one that the program has only ever called, many times over.
 """
 
 from __future__ import annotations
@@ -32,9 +33,11 @@ Values = dict[int, Any]
 KERNELS = "_launchopt_kernels"  # on a buffer: the states that may name it after it is gone
 latest: deque[tuple[Any, ...]] = deque(maxlen=1)  # the objects just set, until the launch
 _SCALAR, _HANDLE, _POOLED = 1, 2, 3
+_CALLS_TO_TRUST = 100
 _OWN_MODULES = ("pyopencl.array", "pyopencl.elementwise", "pyopencl.reduction")
 _kinds: dict[type, int] = {}
 _join = b"".join
+_Pooled = stock.core.PooledBuffer
 
 
 class SamplerHandle(int):
@@ -42,21 +45,25 @@ class SamplerHandle(int):
 
 
 class State:
-    __slots__ = ("__weakref__", "cloned", "exposed", "objects", "own", "packed", "router", "values")
-
     def __init__(self) -> None:
         self.values: Values = {}
         self.router: Router | None = None
         self.exposed = False  # native code has its handle, and can set arguments unseen
         self.cloned = False  # another kernel may have the arguments that it has had
-        self.own: bool | None = None  # whether it is one of pyopencl's own, once that is known
-        # The operands of its setters, from a call to its launch. Until then `values` is stale.
+        self.own = False  # it is one of pyopencl's own
+        self.lazy = False  # its arguments are copied on demand
+        self.probation = _CALLS_TO_TRUST  # calls until it is lazy; 0 once that is settled
+        # The operands of its setters, from a call to its launch; empty if they were let go
+        # uncopied. Unless it is None, `values` is stale.
         self.objects: tuple[Any, ...] | None = None
         self.packed: tuple[Any, ...] = ()
 
     def current(self) -> Values:
         if (objects := self.objects) is not None:
             self.objects, values = None, self.values
+            if not objects:
+                values.clear()
+                return values
             latest.append(objects)
             pairs = iter(objects)
             for index in pairs:
@@ -64,10 +71,6 @@ class State:
                 values[index] = getattr(value, "_launchopt_handle", 0) or _copy(value)
             _pack(values, self.packed)
         return self.values
-
-    def forget(self) -> None:
-        self.objects = None
-        self.values.clear()
 
 
 def state_of(kernel: Any) -> State:
@@ -99,7 +102,7 @@ def _copy(value: Any) -> Any:
     if isinstance(value, cl.Sampler):
         return SamplerHandle(value.int_ptr)
     if isinstance(value, cl.MemoryObjectHolder):
-        _kinds[type(value)] = _POOLED if isinstance(value, stock.core.PooledBuffer) else _HANDLE
+        _kinds[type(value)] = _POOLED if isinstance(value, _Pooled) else _HANDLE
         return examine(value)
     if isinstance(value, np.generic) or type(value) in (np.ndarray, bytes):
         _kinds[type(value)] = _SCALAR
@@ -109,15 +112,21 @@ def _copy(value: Any) -> Any:
         return None
 
 
-def _is_own() -> bool:
-    """Judged by the code that called the invoker that called the setter."""
-    caller = sys._getframe(2).f_back
-    return caller is not None and caller.f_globals.get("__name__") in _OWN_MODULES
+def _judge(state: State, items: tuple[Any, ...]) -> None:
+    """By the setter's operands, the invoker that called it, and the code that called that."""
+    invoker = sys._getframe(2)
+    state.own = bool(invoker.f_back and invoker.f_back.f_globals.get("__name__") in _OWN_MODULES)
+    called = invoker.f_code.co_name.startswith(stock.INVOKER)
+    # Bare scalars are set much sooner here than by stock.
+    typed = all(isinstance(each, cl.MemoryObject | cl.LocalMemory) for each in items[1::2])
+    state.lazy = state.own or (called and typed and state.probation == 1)
+    state.probation = state.probation - 1 if called and typed and not state.own else 0
 
 
 def _disown(kernel: Any) -> State:
     """For a kernel whose arguments may now have to last from one launch to the next."""
-    (state := state_of(kernel)).own = False
+    state = state_of(kernel)
+    state.own, state.lazy, state.probation = False, False, 0
     state.current()
     return state
 
@@ -139,16 +148,21 @@ def _set_any(kernel: Any, items: tuple[Any, ...]) -> None:
         state = kernel._launchopt
     except AttributeError:
         state = state_of(kernel)
-    if state.own is None:
-        state.own = _is_own()
-    if state.own:
+    # A pool's block outlives its object, so fusion has to know which other kernels name it.
+    if state.own or (state.lazy and _Pooled not in map(type, items)):
         try:
             set_many(kernel, items)
         except BaseException:
-            state.forget()
+            state.objects = ()
             raise
         state.objects, state.packed = items, ()
         return
+    if state.lazy:
+        _disown(kernel)
+    elif state.probation:
+        _judge(state, items)
+        if state.own:
+            return _set_any(kernel, items)
     pairs, values = iter(items), state.values
     latest.append(items)
     try:

@@ -42,23 +42,16 @@ def _entry_point(always: bool) -> Callable[..., cl.Event]:
             try:
                 state = kernel._launchopt
                 table = state.router.table
-                if state.objects is None:
-                    if (route := table.only) is None:
-                        key = table.scalars(state.values)
-                        route = table.routes[sizes, local, offset, g_times_l, key]
-                else:  # one of pyopencl's own, whose arguments are copied only if they are needed
-                    route = table.only or table.glanced.get((sizes, table.glance(state.packed)))
-                    if route is None or route.attentive:
-                        known, key = route, table.scalars(state.current())
-                        route = table.only or table.routes[sizes, local, offset, g_times_l, key]
-                        if known is not route:
-                            table.remember(sizes, state.packed, route)
-                    else:
-                        state.forget()
+                lazy = state.objects is not None
+                values = state.current() if lazy else state.values
+                if (route := table.only) is None:
+                    route = table.routes[sizes, local, offset, g_times_l, table.scalars(values)]
+                    if lazy and not route.attentive:
+                        table.remember((sizes, local, offset), state.packed, route)
             except (AttributeError, LookupError, TypeError):
                 route = _find_route(queue, kernel, (sizes, local, offset, g_times_l))
-        elif hasattr(kernel, "_launchopt") and kernel._launchopt.own:
-            kernel._launchopt.forget()
+        elif hasattr(kernel, "_launchopt") and kernel._launchopt.lazy:
+            kernel._launchopt.objects = ()
         if route is None:
             return stock_enqueue(
                 queue, kernel, sizes, local, offset, wait_for, g_times_l, allow_empty_ndrange

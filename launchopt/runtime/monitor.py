@@ -14,7 +14,7 @@ import pyopencl as cl
 from ..settings import settings
 from . import policy
 from .events import is_pending
-from .router import Route
+from .router import Route, quiet
 
 _INTERVAL, _IDLE_INTERVAL = 0.02, 0.2
 _RELOOK = 1.0  # seconds between looks at a kernel whose launches are no longer told apart
@@ -36,6 +36,7 @@ def stop() -> None:
     if _thread is not None:
         _thread.join()
     running.clear()
+    quiet.clear()
 
 
 def _watch() -> None:
@@ -50,6 +51,7 @@ def _watch() -> None:
                 busy.append(route)
         for route in busy:
             _charge(route, elapsed / len(busy))
+        quiet.clear()
 
 
 def _charge(route: Route, seconds: float) -> None:

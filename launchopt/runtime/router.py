@@ -14,7 +14,7 @@ from ..passes.facts import Pointer
 from ..recording import Geometry
 from ..settings import log, settings
 from . import cores, memory, policy, private, stock
-from .arguments import Values, packed_places, scalars_of
+from .arguments import State, Values, packed_places, scalars_of
 from .family import Family
 from .launcher import Launcher
 from .report import Tally
@@ -70,11 +70,18 @@ class Table:
         self.glanced: dict[object, Route] = {}
         self.glance: Callable[[tuple[Any, ...]], object] = len
 
-    def remember(self, sizes: object, packed: tuple[Any, ...], route: Route) -> None:
+    def remember(self, sizes: tuple[Any, ...], packed: tuple[Any, ...], route: Route) -> None:
         if not 0 < len(self.glanced) < _MOST_ROUTES:
             places = [place for index, _, place in packed_places(packed) if index in self.indices]
+            if len(places) < len(self.indices):
+                return
             self.glance, self.glanced = operator.itemgetter(*places) if places else len, {}
-        self.glanced[sizes, self.glance(packed)] = route
+        self.glanced[*sizes, self.glance(packed)] = route
+
+
+# Lazy kernels whose glanced routes can be taken with no further question. The monitor empties
+# this at every look, so that whatever has changed is soon noticed.
+quiet: dict[State, Table] = {}
 
 
 class Router:
@@ -96,6 +103,7 @@ class Router:
         else:
             table = Table(None if scalars is None else family.bound_indices(scalars))
         self.table = table
+        quiet.clear()
         return table
 
     def route(self, sizes: tuple[Any, ...], values: Values) -> Route:

@@ -33,6 +33,7 @@ SETTERS = {
     "bytes": "_set_arg_buf_multi",
     "packed": "_set_arg_buf_pack_multi",
 }
+INVOKER = "enqueue_knl_"  # starts the names of the functions behind `Kernel.__call__`
 # Whatever else puts a command on a queue.
 COMMANDS = [n for n in dir(core) if re.match("_?enqueue_", n) and getattr(core, n) is not enqueue]
 

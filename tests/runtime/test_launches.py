@@ -187,6 +187,41 @@ def test_threads_share_a_variant_while_routes_are_replaced(warm):
     assert warm.run(code, MODE="cached").specialized == 100
 
 
+CALLED_OFTEN = """
+    job = Job()
+    job.kernel.set_scalar_arg_dtypes([None, None, u32, i32])
+    for step in range(300):
+        job.launch(key=step, rounds=3)
+    assert job.kernel._launchopt.lazy
+"""
+
+
+def test_a_kernel_that_is_called_often_still_finds_its_variant(warm):
+    code = """
+    for step in range(20):
+        job.launch(key=step, rounds=(ROUNDS, 3)[step % 2])
+    job.kernel.set_arg(3, i32(ROUNDS))  # the others last, though they may not have been copied
+    job.expect(key=19)
+    cl.enqueue_nd_range_kernel(job.queue, job.kernel, (N,), None)
+    job.verify()
+    before = specialized()
+    job.check()
+    assert before >= 10 and specialized() == before + 1
+    """
+    assert warm.run(CALLED_OFTEN + code, MODE="cached").kernel["launches"] == 322
+
+
+def test_a_kernel_that_is_called_often_keeps_no_buffer(warm):
+    code = """
+    for rounds in (3, 3, ROUNDS):
+        before = sys.getrefcount(job.data)
+        job.data = upload(words(2))
+        job.check(rounds=rounds)
+        assert sys.getrefcount(job.data) == before == 2
+    """
+    assert warm.run(CALLED_OFTEN + code, MODE="cached").specialized == 1
+
+
 def test_a_reset_that_lands_after_the_first_launch(warm):
     code = """
     from launchopt.runtime.routers import router_of

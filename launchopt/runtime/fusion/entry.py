@@ -19,7 +19,10 @@ from ...settings import log, settings
 from .. import monitor, stock
 from ..arguments import latest, state_of
 from ..memory import examine
+from ..monitor import running
+from ..router import quiet
 from ..routers import router_of
+from ..stock import enqueue as stock_enqueue
 from . import watch
 from .commands import Command
 from .habits import Habit
@@ -54,9 +57,30 @@ def delaying(launch: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
     ) -> Any:
         sizes, local, offset = global_work_size, local_work_size, global_work_offset
         try:
+            state = kernel._launchopt
+            route = None
+            if (table := quiet.get(state)) and state.objects:
+                route = table.only or table.glanced.get(
+                    (sizes, local, offset, table.glance(state.packed))
+                )
+        except (AttributeError, LookupError, TypeError):
+            route = None
+        if route and not route.attentive and scheduler.window is None and switch.on:
+            # It is only counted, and here, since each further call would cost small arrays 2%.
+            state.objects = ()
+            if scheduler.engaged and wait_for is not None:
+                wait_for = real_events(wait_for)
+            running[route] = event = stock_enqueue(
+                queue, kernel, sizes, local, offset, wait_for, g_times_l, allow_empty_ndrange
+            )
+            route.tally.launches += 1
+            return event
+        try:
             awake = kernel._launchopt_member.wakes <= monotonic()
         except AttributeError:
             awake = True
+        if not awake and state.lazy and state.router:
+            quiet[state] = state.router.table
         looks = (awake and switch.on) or scheduler.window is not None
         if looks:
             previous = watch.watch.previous  # now, since a recording's flush would clear it
@@ -120,7 +144,7 @@ def _recognize(queue: Any, kernel: Any, sizes: tuple[Any, ...]) -> Command | Non
         if not (stage := member.stage(sizes, values, handles := member.handles(values))):
             return None
         command = Command(stage, handles, values.copy(), kernel, router)
-        if objects and member.parameters:  # or else it is not yet known which scalars steer
+        if objects and state.own and member.parameters:  # it is known which scalars steer
             habit = vars(kernel)[_HABIT] = habit or Habit(member, objects, state.packed)
             with suppress(PackError, OverflowError):
                 habit.learn(sizes, state.packed, command)
@@ -144,7 +168,7 @@ def _offer(queue: Any, command: Command | None, wait_for: Any) -> Any:
             given = state.objects or (latest.pop() if latest else ())
             if (event := scheduler.hold(queue, command, _LAUNCH, given[1::2])) is not None:
                 if state.objects:
-                    state.forget()
+                    state.objects = ()
                 command.kernel._launchopt_member.stay()
                 watch.saw(stage, command.handles, previous)
                 return event

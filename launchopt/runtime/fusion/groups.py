@@ -28,6 +28,7 @@ _MOST_SEARCHED = 64  # chains, in one process
 _INHERITED_COST = 5.0  # seconds; enough to qualify for a first guess
 _ADVANCE_AFTER = 3.0  # seconds
 _LAUNCH = 5e-6  # seconds that each separate launch adds
+_GAP = 20e-6  # the most seconds that a replayed chain waits for each of its launches
 _HOLDING = 12e-6  # seconds that a launch must gain, to pay for the Python that holds it
 # Seconds for each byte of a new buffer, which a replay does not pay.
 _PAGE_FAULTS, _DEVICE_ALLOCATION = 2e-10, 5e-12
@@ -138,8 +139,8 @@ class Group:
             stock = self.family.history.entry(site.signature).seconds or inf
             times = [stage.seconds for stage in self.stages]
             apart = sum(best or stock / len(times) for _, best in times)
-            if all(plain == best for plain, best in times):  # the chain's time has the gaps too
-                apart = max(apart, stock - _LAUNCH * len(times))
+            if all(plain == best for plain, best in times):  # the load may have differed
+                apart = max(apart, stock - _GAP * len(times))
             fused = stock / site.launcher.variant.speedup
             self._gain = known, inf if stock == inf else apart + self._spared - fused
         return self._gain[1]
