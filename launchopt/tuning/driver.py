@@ -31,6 +31,8 @@ from .sweep import agreeing_forms
 
 _MACRO_ROOM = 256
 _MOST_ORIGINALS = 32
+# Seconds that a replayed launch waits for the driver's threads, which a program keeps awake.
+_WAKING = {"Intel(R) OpenCL": 20e-6}
 
 
 class Driver:
@@ -38,6 +40,7 @@ class Driver:
         self.device, self.id = device, identify(device)
         self.gpu = not device.type & cl.device_type.CPU
         self.is_known_cpu = not self.gpu and device.platform.name in probes.IMAGE_LAYOUTS
+        self.waking = 0.0 if self.gpu else _WAKING.get(device.platform.name, 0.0)
         self.context = cl.Context([device])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = cl.CommandQueue(self.context, properties=profiling)

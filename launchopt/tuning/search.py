@@ -115,7 +115,7 @@ class Search:
         specializer.require_in_bounds({i: a.size for i, a in arguments if a.kind == "buffer"})
         contest = Contest(replay, specializer, _BUSY_MARGIN if job.busy else _MARGIN)
         self.entry = replace(self.entry, seconds=contest.seconds)
-        if contest.seconds < _SHORTEST:
+        if contest.seconds < _SHORTEST + replay.driver.waking:
             raise Declined("its launches are too short to gain anything")
         replay.establish(idle=not written(specializer.bound))
         return contest
