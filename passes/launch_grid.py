@@ -12,7 +12,7 @@ from .analysis.shapes import Seating
 from .errors import Declined
 from .facts import ONES, Facts, Grid, Plan, Target, Triple, padded, times
 from .images import describe_images
-from .interior import Condition
+from .interior import Condition, Row
 from .ir.builder import Builder
 from .ir.model import TRUE, Block, Function, Inst, Param, Value, clone_blocks, const
 from .ir.rewrite import sort_blocks
@@ -50,6 +50,7 @@ class Bodies:
     general: Function
     interior: Function | None = None
     conditions: Sequence[Condition] = ()
+    rows: Mapping[Row, str] = field(default_factory=dict)  # further parameters of the interior
     layout: Layout | None = None  # of the tiles that the interior reads
     cells: list[Cell] = field(default_factory=list)  # what it takes the tables to hold
 
@@ -197,18 +198,21 @@ class _Kernel:
         conditions = list(bodies.conditions)
         # Where a group loads tiles, all of it must take the same way.
         cut = ragged if bodies.layout else self._ragged(self._reach(plan))
-        if bodies.interior is None or not (conditions or cut):
+        if bodies.interior is None or not (conditions or cut or bodies.rows):
             self._if_in_range(bodies.interior or bodies.general, plan, ragged)
             return
         conditions += [(((f"item{d}", -1), (f"size{d}", 1)), -grid.box(plan)[d]) for d in ragged]
+        rows = {
+            name: b.binary("udiv", b.resize(self._sum(ids, corner), I32), length)
+            for (ids, length), name in bodies.rows.items()
+        }
         inside: Value = TRUE
-        for terms, constant in conditions:
-            total: Value = const(I64, constant)
-            for name, factor in terms:
-                total = b.binary("add", total, b.binary("mul", b.resize(corner[name], I64), factor))
+        for condition in conditions:
+            total = self._sum(condition, {**corner, **rows})
             inside = b.binary("and", inside, b.compare("sge", total, 0))
         last = bodies.layout.last if bodies.layout else {}
-        fast = partial(self._run, bodies.interior, plan, self.moved, last.get(plan.lane_dim, 0))
+        skew = last.get(plan.lane_dim, 0)
+        fast = partial(self._run, bodies.interior, plan, self.moved | rows, skew)
         general = _guarded(bodies.general, "sge", "edge", list(last), "or")
         border = partial(self._border, general, ragged)
         if grid.helpers > 1:
@@ -223,6 +227,13 @@ class _Kernel:
             self.inputs[f"edge{dim}"] = b.select(inside, end, const(I32, 0))
             left = b.binary("or", left, b.compare("sgt", self.moved[f"first{dim}"], start))
         b.either(left, border)
+
+    def _sum(self, condition: Condition, values: Mapping[str, Value]) -> Value:
+        b, (terms, constant) = self.b, condition
+        total: Value = const(I64, constant)
+        for name, factor in terms:
+            total = b.binary("add", total, b.binary("mul", b.resize(values[name], I64), factor))
+        return total
 
     def _border(self, body: Function, ragged: list[int]) -> None:
         """On a CPU the border takes one vector at a time, which keeps its code small."""

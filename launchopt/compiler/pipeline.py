@@ -182,7 +182,8 @@ class Specializer:
             extent = typical.get(f"size{dim}") or (*self.facts.global_size, 1, 1)[dim] or 1
             typical[f"item{dim}"] = local if self.cooperative else extent
             typical[f"group{dim}"] = extent // local
-        interior = Interior(grid.box(plan), typical)
+        lanes = None if self.target.gpu else (plan.lane_dim, plan.lanes)
+        interior = Interior(grid.box(plan), typical, lanes)
         inner, layout = self._fold(interior, function.clone()), None
         if plan.stage:
             inner = self._flat(inner, unpin=False)
@@ -192,7 +193,8 @@ class Specializer:
         inner = self._fold(interior, self._unrolled(inner, plan.unroll, plan.steps))
         # A GPU waits for its slowest group. On a CPU the border only has to build quickly.
         effort = (plan.unroll, plan.steps) if self.target.gpu else (0, 1)
-        return Bodies(self._unrolled(function, *effort), inner, interior.conditions, layout)
+        general = self._unrolled(function, *effort)
+        return Bodies(general, inner, interior.conditions, interior.rows, layout)
 
     def _with_tables(self, function: Function, plan: Plan, grid: Grid) -> Bodies:
         function, cells = function.clone(), []

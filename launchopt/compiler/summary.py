@@ -100,7 +100,7 @@ def traits(flat: Function, dims: int) -> Traits:
             elif abs(step or 0) != access.size:
                 gathers[dim] += weights[block] * (1 if step else 0.3)
                 terms = shapes.integers.form(index).terms.items()
-                far = step is None or abs(step) > 8 * access.size
+                far = abs(step) > 8 * access.size if step else not shapes.is_unflattened(index)
                 strided[dim] |= far and any(
                     f == access.size and shapes.integers.counter(t) for t, f in terms
                 )

@@ -89,6 +89,11 @@ class Shapes:
         inputs = backward_slice([value])
         return any(isinstance(v, Inst) and v.op == "load" and self[v][LANES] != 0 for v in inputs)
 
+    def is_unflattened(self, value: Value) -> bool:
+        """Whether `value` comes from the row or the column of a flat id."""
+        parts = (v for v in backward_slice([value]) if getattr(v, "op", "") in ("udiv", "urem"))
+        return any(self[v][LANES] != 0 for v in parts) and not self.follows_data(value)
+
     def is_resampled(self, value: Value) -> bool:
         """Whether `value` comes from coordinates that were worked out in floats, from the ids."""
         rounded = (v for v in backward_slice([value]) if getattr(v, "op", "").startswith("fpto"))
