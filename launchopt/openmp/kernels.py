@@ -11,7 +11,7 @@ from ..compiler import llvm
 from ..compiler.c_helpers import Helpers
 from ..compiler.c_types import c_type
 from ..compiler.emit import define_function, program_text
-from ..passes.analysis.memory import all_accesses, written
+from ..passes.analysis.memory import all_accesses, element_size, written
 from ..passes.errors import Declined
 from ..passes.floats import contract
 from ..passes.ir.builder import Builder
@@ -121,8 +121,8 @@ def _interleave(function: Function) -> int:
     touching = [
         each for each in all_accesses(function) if any(map(_is_scratch, roots(each.address)))
     ]
-    sizes = {size for each in touching for size in (each.size, min(each.size, each.inst.align))}
-    if len(sizes) != 1 or not all(_is_scratch(r) for each in touching for r in roots(each.address)):
+    size = element_size(touching)
+    if not size or not all(_is_scratch(r) for each in touching for r in roots(each.address)):
         return 0
     function.params.append(items := Param(I64, "items"))
 
@@ -132,7 +132,7 @@ def _interleave(function: Function) -> int:
         return None
 
     rewrite(function, visit)
-    return sizes.pop()
+    return size
 
 
 def _use_buffers(function: Function) -> None:

@@ -115,11 +115,15 @@ class Routine:
 
     def reaching(self, block: str) -> set[str]:
         """`block`, and those from which it can be reached."""
+        return set(_closure([block], self._sources))
+
+    @cached_property
+    def _sources(self) -> dict[str, list[str]]:
         sources = defaultdict(list)
         for name, targets in self.targets.items():
             for target in targets:
                 sources[target].append(name)
-        return set(_closure([block], sources))
+        return sources
 
     def following(
         self, start: Point, name: str, stops: Callable[[str], bool] = lambda line: False

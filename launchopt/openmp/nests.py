@@ -13,7 +13,7 @@ from itertools import product
 from math import log2
 
 from ..passes.analysis.cfg import Loop
-from ..passes.analysis.memory import Access, all_accesses
+from ..passes.analysis.memory import Access, all_accesses, element_size
 from ..passes.ir.builder import Builder
 from ..passes.ir.model import Function, Inst, Param, Value
 from ..passes.ir.rewrite import backward_slice, sort_blocks
@@ -265,11 +265,10 @@ class _Planner:
             return  # a pointer that it loads could lead anywhere
         for memory in body.memory:
             accesses = self.by_top[self.function.param(f"w{memory.word}"), 0]
-            units = {size for a in accesses for size in (a.size, min(a.size, a.inst.align))}
             strides = {self._stride(access, fastest) for access in accesses} - {0}
             plain = all(a.inst.op != "call" and self.subscripts.path(a.address) for a in accesses)
-            if plain and units in ({4}, {8}) and len(strides) == 1:
-                row = Row(*strides, *units)
+            if plain and (unit := element_size(accesses)) in (4, 8) and len(strides) == 1:
+                row = Row(strides.pop(), unit)
                 if row.unit < row.size <= _LONGEST_ROW and not row.size % row.unit:
                     yield memory.word, row
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..ir.builtins import Effect, effect
@@ -33,6 +33,12 @@ def accesses(inst: Inst) -> Iterator[Access]:
 
 def all_accesses(function: Function) -> list[Access]:
     return [access for inst in function.insts() for access in accesses(inst)]
+
+
+def element_size(touching: Iterable[Access]) -> int:
+    """The one size that they all have, if they are aligned to it as well; or else 0."""
+    sizes = {size for each in touching for size in (each.size, min(each.size, each.inst.align))}
+    return sizes.pop() if len(sizes) == 1 else 0
 
 
 def written(function: Function) -> set[Value]:
