@@ -55,6 +55,29 @@ def test_a_cached_chain_serves_new_buffers_and_scalars_at_once(user):
     assert fused(run(user, code, FUSE="0")) == 0
 
 
+def test_kernels_whose_arguments_are_copied_on_demand(user):
+    code = """
+        from pyopencl.tools import ImmediateAllocator, MemoryPool
+        from kit import upload, words
+        text = "kernel void k(global int *b, global int *a)"
+        text += "{ int i = get_global_id(0); b[i] = a[i]; }"
+        reader, copy = cl.Program(context(), text).build().k, upload(words(0))
+        for kernel in relay.kernels:
+            kernel.set_scalar_arg_dtypes([None, None, u32])
+        for _ in range(150):
+            relay.run()
+            for _ in range(2):  # one releases the chain, and one is only counted
+                reader(relay.queue, (N,), None, copy, relay.out)
+            relay.verify(copy)
+        states = [kernel._launchopt for kernel in (*relay.kernels, reader)]
+        assert all(state.lazy for state in states) and fused() == 300
+        relay.run(MemoryPool(ImmediateAllocator(relay.queue))(4 * N))
+        relay.verify()
+        assert not states[0].lazy
+    """
+    run(user, code)
+
+
 def test_whatever_could_notice_releases_the_chain(user):
     code = """
         import threading
