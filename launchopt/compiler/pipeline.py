@@ -129,7 +129,8 @@ class Specializer:
 
     def _unrolled(self, function: Function, limit: int, steps: int) -> Function:
         function = function.clone()
-        if mark_unrolling(function, limit, steps, self.target.inlined):
+        # On a CPU, barriers become loops over the group, which hide a tree from the driver.
+        if mark_unrolling(function, limit, steps, self.target.inlined, trees=not self.target.gpu):
             function = self._stage("unrolled", function, llvm.UNROLL)
         return function
 

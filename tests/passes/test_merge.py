@@ -31,6 +31,33 @@ def test_inactive_lanes_do_nothing(body):
     Launch(source, (64,), None, arguments).check(WIDE, bind_scalars=False)
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "int s = get_local_size(0) / 2; s > 0; s /= 2",
+        "uint s = 32; s; s >>= 1",
+        "int s = 1; s < get_local_size(0); s *= 2",
+        "size_t s = 1; s <= 32; s <<= 1",
+    ],
+)
+def test_a_tree_is_unrolled(loop):
+    source = f"""kernel void k(global float *out, global const float *a) {{
+        local float t[64];
+        int l = get_local_id(0);
+        t[l] = a[get_global_id(0)];
+        for ({loop}) {{
+            barrier(CLK_LOCAL_MEM_FENCE);
+            float other = t[l ^ s];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (!(l & s)) t[l] += other;
+        }}
+        out[get_global_id(0)] = t[l]; }}"""
+    launch = Launch(source, (256,), (64,), [floats(256), floats(256, 1)])
+    launch.check(Plan(lanes=16, group=ONES, unroll=600))
+    specializer = launch.specializer()
+    assert not Cfg(specializer._unrolled(specializer.work.function, 600, 1)).loops
+
+
 @pytest.mark.parametrize("bound", [True, False])
 def test_prime_sizes_and_offsets(bound):
     source = """kernel void k(global int *out) {
