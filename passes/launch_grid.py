@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from .facts import ONES, Facts, Grid, Plan, Target, Triple, padded, times
 from .images import describe_images
 from .interior import Condition, Row
 from .ir.builder import Builder
-from .ir.model import TRUE, Block, Function, Inst, Param, Value, clone_blocks, const
+from .ir.model import TRUE, Block, Function, Global, Inst, Param, Value, clone_blocks, const
 from .ir.rewrite import sort_blocks
 from .ir.types import I32, I64, VOID
 from .merge.control import merge
@@ -77,6 +78,7 @@ class _Kernel:
         self.function = Function(params, [])
         self.b = Builder(self.function)
         self.inputs: dict[str, Value] = {param.name: param for param in params}
+        self.arrays: dict[tuple[int, int], Global] = {}  # by size, and place among those of it
         self.sizes = (*facts.global_size, 1, 1)[:3]
         for dim, size in enumerate(self.sizes):
             if size is not None:
@@ -255,10 +257,19 @@ class _Kernel:
         cut = [dim for dim in self._ragged(self._reach(plan)) if plan.tile[dim] > 1]
         b.either(begun, partial(self._run, _guarded(body, "slt", "size", cut, "and"), plan, {}))
 
+    def _shared_arrays(self, body: Function) -> Iterator[tuple[Value, Value]]:
+        """A work-group runs only one body, so they all use the same local memory."""
+        seen: Counter[int] = Counter()
+        for own in (each for each in body.globals() if each.data is None):
+            seen[own.size] += 1
+            shared = self.arrays.setdefault((own.size, seen[own.size]), replace(own))
+            shared.align = max(shared.align, own.align)
+            yield own, shared
+
     def _run(self, body: Function, plan: Plan, moved: Mapping[str, Value], skew: int = 0) -> None:
-        inputs = {**self.inputs, **moved}
+        inputs, body = {**self.inputs, **moved}, body.clone()
+        body.substitute(dict(self._shared_arrays(body)))
         if self.plan.regroups:
-            body = body.clone()
             shapes = spread_private_arrays(body, plan, replace(self.seating, skew=skew))
             merge(self.b, shapes, {p: inputs[p.name] for p in body.params}, self.target)
             return

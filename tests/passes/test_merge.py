@@ -1,5 +1,7 @@
 """Merged work-items: masks, borders, whole groups and images."""
 
+import re
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -56,6 +58,24 @@ def test_a_tree_is_unrolled(loop):
     launch.check(Plan(lanes=16, group=ONES, unroll=600))
     specializer = launch.specializer()
     assert not Cfg(specializer._unrolled(specializer.work.function, 600, 1)).loops
+
+
+@pytest.mark.parametrize("as_gpu", [False, True])
+def test_both_bodies_use_the_same_local_arrays(as_gpu):
+    if as_gpu and "Portable" in driver().id.driver:
+        pytest.skip("PoCL miscompiles work-groups that choose between two bodies")
+    source = """kernel void k(global int *out, global const int *a, int n) {
+        local int sums[3], others[3];
+        int i = get_global_id(0), l = get_local_id(0);
+        sums[l] = 0, others[l] = i;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        atomic_add(&sums[(uint)a[i] % 3], a[i] >> 4);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (i < n - 2) out[i] = sums[l] ^ others[2 - l]; }"""
+    launch = Launch(source, (1002,), (3,), [integers(1002), integers(1002, 1), np.int32(1002)])
+    plan = Plan(group=None if as_gpu else ONES, interior=True)
+    emitted = launch.check(plan, as_gpu=as_gpu, bind_scalars=False)
+    assert len(re.findall(r"__local uchar \w+\[", emitted)) == 2
 
 
 @pytest.mark.parametrize("bound", [True, False])
