@@ -38,8 +38,8 @@ def install() -> None:
 
 
 def main() -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036 (nothing has checked the version yet)
-        sys.exit("launchopt needs Python 3.11 or newer")
+    if sys.version_info < (3, 15):  # noqa: UP036 (nothing has checked the version yet)
+        sys.exit("launchopt needs Python 3.15 or newer")
     if len(sys.argv) < 2 or sys.argv[1] not in COMMANDS:
         sys.exit(__doc__)
     install()

@@ -11,14 +11,11 @@ import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import diskcache
 
 from launchopt.cache.database import Database
 from launchopt.cache.folder import claim, is_read_only
-
-T = TypeVar("T")
 
 SUBFOLDER = "launchopt-store-1"  # The number changes with the format.
 
@@ -57,7 +54,7 @@ class Disk:
         if not os.access(self._file.parent, os.W_OK):
             raise PermissionError(f"{self._folder} is read-only")
 
-    def read(self, operation: Callable[[Database], T]) -> T | None:
+    def read[T](self, operation: Callable[[Database], T]) -> T | None:
         """Run `operation`, or return None if there is no database yet."""
 
         def attempt(database: Database) -> T | None:
@@ -65,7 +62,7 @@ class Disk:
 
         return self._run("read", attempt)
 
-    def write(self, operation: Callable[[Database], T]) -> T | None:
+    def write[T](self, operation: Callable[[Database], T]) -> T | None:
         """Run `operation` as one transaction."""
 
         def attempt(database: Database) -> T:
@@ -87,7 +84,7 @@ class Disk:
         Path(f"{self._file}-journal").unlink(missing_ok=True)
         self._file.unlink(missing_ok=True)
 
-    def _run(self, kind: str, attempt: Callable[[Database], T]) -> T | None:
+    def _run[T](self, kind: str, attempt: Callable[[Database], T]) -> T | None:
         # Only the first operation to meet a stopped process waits for it.
         deadline = time.monotonic() + (0 if self._stalled[kind] else _PATIENCE)
         healed = False

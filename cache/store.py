@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+lazy import logging
 
 from launchopt.cache.database import Database
 from launchopt.cache.disk import Busy, Disk
@@ -158,8 +159,6 @@ class Store:
                 _warned.add(self.folder)
         # Outside the lock, since a fork takes logging's lock and ours in either order.
         if warn:
-            import logging  # Slow to import, and rarely needed.
-
             logging.getLogger("launchopt").warning(
                 "cannot save to the cache, so new results last only for this run: %s", self._problem
             )

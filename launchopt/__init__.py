@@ -3,10 +3,11 @@
 Importing it starts noting what programs are built from. It does not import pyopencl.
 """
 
-import importlib
 import os
 
 from . import _activation
+lazy from .placement.choice import best_device
+lazy from .runtime.api import Kernel, enqueue_nd_range_kernel, report, wait
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,19 +20,6 @@ __all__ = [
     "report",
     "wait",
 ]
-
-TYPE_CHECKING = False  # importing `typing` would slow every start of Python
-if TYPE_CHECKING:
-    from .placement.choice import best_device
-    from .runtime.api import Kernel, enqueue_nd_range_kernel, report, wait
-else:
-
-    def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module 'launchopt' has no attribute {name!r}")
-        home = ".placement.choice" if name == "best_device" else ".runtime.api"
-        globals()[name] = getattr(importlib.import_module(home, __name__), name)
-        return globals()[name]
 
 
 def enable() -> None:

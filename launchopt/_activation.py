@@ -3,10 +3,7 @@
 import os
 import sys
 from importlib.machinery import ModuleSpec
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import ModuleType
+lazy from types import ModuleType
 
 
 class _Switch:
@@ -43,7 +40,7 @@ class _Watcher:
         if spec is not None and spec.loader is not None:
             execute = spec.loader.exec_module
 
-            def execute_and_install(module: "ModuleType") -> None:
+            def execute_and_install(module: ModuleType) -> None:
                 execute(module)
                 _install()
 

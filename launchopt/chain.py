@@ -1,7 +1,5 @@
 """Launches that one kernel stands for. It names no buffer and no changing scalar."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from .passes.facts import Facts

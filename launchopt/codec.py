@@ -1,14 +1,10 @@
 """Dataclasses to and from the plain data that JSON holds."""
 
-from __future__ import annotations
-
 import dataclasses
-import types
 import typing
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 _hints = cache(typing.get_type_hints)
 
 
@@ -20,13 +16,13 @@ def encode(value: Any) -> Any:
     return value.hex() if isinstance(value, bytes) else value
 
 
-def decode(type_: type[T], data: Any) -> T:
+def decode[T](type_: type[T], data: Any) -> T:
     return typing.cast(T, _decode(type_, data))
 
 
 def _decode(type_: Any, data: Any) -> Any:
     origin, args = typing.get_origin(type_), typing.get_args(type_)
-    if origin is types.UnionType or origin is typing.Union:  # always `something | None`
+    if origin is typing.Union:  # always `something | None`
         return None if data is None else _decode(args[0], data)
     if origin is tuple:
         members = args[:1] * len(data) if args[-1] is ... else args

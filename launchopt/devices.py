@@ -1,17 +1,16 @@
 """Naming a device, finding it again in another process, and having a driver at all."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import platform
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import importlib.metadata
+lazy import subprocess
+lazy import sys
 
-if TYPE_CHECKING:
-    import pyopencl as cl
+lazy import pyopencl as cl
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,6 @@ class DeviceId:
 
 
 def identify(device: cl.Device) -> DeviceId:
-    import pyopencl as cl
-
     parts = device.platform.name, device.platform.version, device.driver_version
     processor = _processor() if device.type & cl.device_type.CPU else ""
     return DeviceId(device.name.strip(), " ".join(parts), device.max_compute_units, processor)
@@ -50,8 +47,6 @@ def _processor() -> str:
 
 
 def alike(wanted: DeviceId) -> list[cl.Device]:
-    import pyopencl as cl
-
     devices = (device for each in cl.get_platforms() for device in each.get_devices())
     return [device for device in devices if identify(device) == wanted]
 
@@ -62,10 +57,6 @@ def ensure_driver() -> str | None:
     OpenCL looks for drivers once, so this asks another process and must precede any use.
     Returns the setting that it made.
     """
-    import importlib.metadata
-    import subprocess
-    import sys
-
     if os.environ.get("OCL_ICD_VENDORS") or os.environ.get("OCL_ICD_FILENAMES"):
         return None
     try:

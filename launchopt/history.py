@@ -1,7 +1,5 @@
 """What is known about one kernel on one device. The worker finds it out, and the cache keeps it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Sizes the `LocalMemory` arguments and the NDRange of kernels that use launchopt/local.h."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 from operator import index

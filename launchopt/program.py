@@ -1,7 +1,5 @@
 """A program as the user built it: its source, options and headers, frozen at that moment."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """One launch with its data, complete enough to run in another process."""
 
-from __future__ import annotations
-
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +31,9 @@ class Geometry:
         if not 0 < len(sizes) == len(offset) == len(groups) <= 3 or min(groups) < 1:
             return None
         if g_times_l:
-            sizes, offset = (tuple(map(operator.mul, each, groups)) for each in (sizes, offset))
+            sizes, offset = (
+                tuple(map(operator.mul, each, groups, strict=True)) for each in (sizes, offset)
+            )
         for size, start, group in zip(sizes, offset, groups, strict=True):
             if not (0 < size < ITEM_LIMIT and 0 <= start < ITEM_LIMIT) or size % group:
                 return None

@@ -1,7 +1,5 @@
 """Every environment variable, read once."""
 
-from __future__ import annotations
-
 import logging
 import math
 import os
@@ -9,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+lazy from shutil import which
 
-T = TypeVar("T")
+lazy from platformdirs import user_cache_path
+
 DEFAULT_BUDGET = 12.0
 log = logging.getLogger("launchopt")
 
@@ -29,7 +28,7 @@ class Settings:
     report: Path | None
 
 
-def _read(name: str, convert: Callable[[str], T], valid: str) -> T | None:
+def _read[T](name: str, convert: Callable[[str], T], valid: str) -> T | None:
     text = os.environ.get(f"LAUNCHOPT_{name}", "").strip()
     try:
         return convert(text) if text else None
@@ -53,8 +52,6 @@ def _path(name: str) -> Path | None:
 
 
 def _default_cache() -> Path:
-    from platformdirs import user_cache_path
-
     return user_cache_path("launchopt", appauthor=False)
 
 
@@ -78,8 +75,6 @@ def settings() -> Settings:
 
 
 def _program(text: str) -> Path:
-    from shutil import which
-
     if (found := which(os.path.expanduser(text))) is None:
         raise ValueError
     return Path(found).absolute()

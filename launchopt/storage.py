@@ -1,11 +1,9 @@
 """The cache as launchopt uses it: which store, and under which keys."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .cache.keys import code_version, digest
 from .codec import decode, encode
@@ -13,17 +11,13 @@ from .devices import DeviceId
 from .history import Entry, History, Origin, Usage, Variant
 from .recording import Recording
 from .settings import settings
-
-if TYPE_CHECKING:
-    from .cache.store import Store
+lazy from .cache.store import Store
 
 _MOST_USAGES = 1000
 
 
 @cache
 def store() -> Store:
-    from .cache.store import Store
-
     return Store(settings().cache_dir)
 
 

@@ -1,7 +1,5 @@
 """Rewrites every address as a base plus a variable and a constant byte offset."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from .analysis.cfg import Cfg

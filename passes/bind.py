@@ -5,8 +5,6 @@ The result is the body of one work-item, with its position as further parameters
 `group0` to `group2` say which group. `size*` and `offset*` serve where those are not bound.
 """
 
-from __future__ import annotations
-
 from .analysis.memory import all_accesses, cooperative, is_known, written
 from .errors import Declined
 from .facts import BUFFER_ALIGN, ITEM_LIMIT, Facts, padded

@@ -1,7 +1,5 @@
 """What is known about a launch, what may be done with it, and the device that it is for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod

@@ -1,7 +1,5 @@
 """Fixes every rounding of the stock build, so that later passes and the driver cannot move it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from .analysis.cfg import Cfg, Loop

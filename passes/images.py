@@ -4,8 +4,6 @@ A pixel inside an image of the expected format is accessed directly, and any oth
 The new parameters `data*`, `width*` and so on describe the image with that argument index.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -107,7 +105,7 @@ class _Access:
         b, call = self.b, self.call
         self.tests += (b.compare("eq", self.prop(n), getattr(self, n)) for n in ("order", "type"))
         sides = map(self.prop, _SIDES[: self.dims])
-        place = list(map(self._position, b.split(self.coordinates), sides))
+        place = list(map(self._position, b.split(self.coordinates), sides, strict=False))
 
         def stock() -> Sequence[Value]:
             result = b.append(call.copy(call.args))
@@ -174,8 +172,10 @@ class _Access:
         shares = [(real("fsub", _ONE, share), share) for share in above]
         weights, corners = [], []
         for steps in (each[::-1] for each in product((0, 1), repeat=len(place))):
-            weights.append(reduce(partial(real, "fmul"), map(getitem, shares, steps)))
-            corners.append(self._read(list(map(partial(b.binary, "add"), pixel, steps))))
+            weights.append(reduce(partial(real, "fmul"), map(getitem, shares, steps, strict=True)))
+            corners.append(
+                self._read(list(map(partial(b.binary, "add"), pixel, steps, strict=True)))
+            )
 
         def blend(values: Sequence[Value]) -> Value:
             first, second, *others = zip(weights, values, strict=True)

@@ -1,7 +1,5 @@
 """Removes the guards, clamps, wrap-arounds and carries that most of the NDRange never needs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

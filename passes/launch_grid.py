@@ -1,7 +1,5 @@
 """Builds the kernel proper: maps the driver's work-items onto the launch's, and runs the body."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """Rewrites the built-ins that have exactly one meaning as plain IR, which analyses see through."""
 
-from __future__ import annotations
-
 import re
 from functools import reduce
 

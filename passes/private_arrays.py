@@ -1,7 +1,5 @@
 """Gives each merged work-item its own part of the private arrays that they do not agree on."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from math import prod
 

@@ -4,8 +4,6 @@ It applies to buffers that the kernel touches with one kind of atomic and in no 
 counters that were changed are written back, so nothing is touched that the original left alone.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass

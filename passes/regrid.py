@@ -1,7 +1,5 @@
 """Gives each iteration of a grid-stride loop a work-item of its own."""
 
-from __future__ import annotations
-
 from .analysis.cfg import Cfg, Loop
 from .analysis.integers import Affine, Integers, edge_conditions
 from .analysis.memory import accesses

@@ -1,7 +1,5 @@
 """Splits the kernel's own vectors into components, so that lanes can take their place."""
 
-from __future__ import annotations
-
 from .errors import Declined
 from .ir.builder import Builder
 from .ir.builtins import builtin

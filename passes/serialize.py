@@ -4,8 +4,6 @@ The parameters `turn0` to `turn2` say which merged work-item of the group is run
 that is needed across a barrier is worked out again if that is cheap, and else kept for each turn.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from contextlib import ExitStack
 from math import prod

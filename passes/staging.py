@@ -10,8 +10,6 @@ A box of work-items that crosses the end of the interior is moved back into it, 
 too. Its work-items below `first*` belong to the box before, and write nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 

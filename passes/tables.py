@@ -1,7 +1,5 @@
 """Binds the integers that a kernel reads from small tables and decides things by."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The driver's own work-items, for the code that passes add around a kernel's body."""
 
-from __future__ import annotations
-
 from .facts import Triple
 from .ir.builder import Builder
 from .ir.builtins import Builtin

@@ -1,7 +1,5 @@
 """Where a staged loop's data lies in local memory, and how a work-group brings it there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import gcd, prod

@@ -1,7 +1,5 @@
 """Chooses which loops LLVM unrolls."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from .analysis.cfg import Cfg, Loop

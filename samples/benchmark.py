@@ -113,7 +113,7 @@ def measure(
         "stock": launcher(StockKernel(program, "k"), case.local_size),
         "launchopt": launcher(launchopt.Kernel(program, "k"), case.local_size),
     }
-    same = all(map(agree, outputs(forms["launchopt"]), outputs(forms["stock"])))
+    same = all(map(agree, outputs(forms["launchopt"]), outputs(forms["stock"]), strict=True))
     if not args.no_expert:
         kernels = cl.Kernel(program, "k"), cl.Program(context, case.expert_source()).build().k
         sizes = local_sizes(case, gpu)

@@ -53,7 +53,9 @@ def random_plans(rng, launch, specializer):
     room = list(padded(launch.local_size))
     lanes = gcd(lanes, room[lane_dim])
     room[lane_dim] //= lanes
-    plan = Plan(lanes, lane_dim, tuple(map(gcd, copies, room)), None if gpu else ONES, **loops)
+    plan = Plan(
+        lanes, lane_dim, tuple(map(gcd, copies, room, strict=True)), None if gpu else ONES, **loops
+    )
     return with_extras(rng, plan)
 
 

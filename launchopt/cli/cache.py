@@ -1,18 +1,14 @@
 """List, prune or clear the cache, or move it to another machine."""
 
-from __future__ import annotations
-
 import argparse
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .. import storage
 from . import common
 from .table import table
-
-if TYPE_CHECKING:
-    from ..offline.rebuilding import Imported
+lazy from ..offline import export_cache, import_cache
+lazy from ..offline.rebuilding import Imported
 
 _MIB = 1 << 20
 _MOVING = """
@@ -51,8 +47,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @common.reporting
 def _move(arguments: argparse.Namespace) -> int:
-    from ..offline import export_cache, import_cache
-
     if arguments.action == "export":
         print(f"Wrote {export_cache(arguments.file)} variant(s) to {arguments.file}")
         return 0

@@ -1,21 +1,18 @@
 """Fit the choice between host and GPU to this machine."""
 
-from __future__ import annotations
-
 import argparse
 import importlib.util
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..codec import decode, encode
 from ..passes.errors import Declined
 from .common import BAD_INPUT, explain, positive, progress
 from .table import table
-
-if TYPE_CHECKING:
-    from ..placement.training import Measurements
+lazy from ..openmp import CompileError
+lazy from ..placement import model, training
+lazy from ..placement.training import SIZES, VERSION, Bench, Measurements
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +31,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _measure(largest: int) -> Measurements:
-    from ..placement.training import SIZES, Bench, Measurements
-
     bench, sizes = Bench(), [size for size in SIZES if size <= max(largest, SIZES[0])]
     samples = []
     with progress(2 * bench.count * len(sizes), "loop") as bar:
@@ -47,12 +42,10 @@ def _measure(largest: int) -> Measurements:
 
 
 def _read(path: Path) -> Measurements:
-    from ..placement.training import VERSION, Measurements
-
     try:
         found = decode(Measurements, json.loads(path.read_bytes()))
         usable = found.version == VERSION and all(min(s.host, s.gpu) > 0 for s in found.samples)
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except ValueError, TypeError, KeyError, AttributeError:
         usable = False
     if not usable:
         raise Declined(f"{path} does not hold measurements that this release saved")
@@ -60,9 +53,6 @@ def _read(path: Path) -> Measurements:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..openmp import CompileError
-    from ..placement import model, training
-
     try:
         if not importlib.util.find_spec("sklearn"):
             raise Declined("calibrating needs scikit-learn: pip install 'launchopt[calibrate]'")

@@ -1,7 +1,5 @@
 """What the commands that work on recordings share."""
 
-from __future__ import annotations
-
 import argparse
 import math
 import os
@@ -13,10 +11,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ..offline import Edit, Launch
+lazy from tqdm import tqdm
+
+lazy from ..offline import Edit, Error, Launch
+lazy from ..offline.formulas import split
 
 Command = Callable[[argparse.Namespace], int]
 BAD_INPUT = 2  # as argparse has it
@@ -33,8 +33,6 @@ def reporting(command: Command) -> Command:
 
     @wraps(command)
     def run(arguments: argparse.Namespace) -> int:
-        from ..offline import Error
-
         try:
             return command(arguments)
         except Error as error:
@@ -59,8 +57,6 @@ def call(command: Sequence[str], variables: Mapping[str, str]) -> int:
 
 def progress(total: float | None, unit: str, label: str | None = None, **more: Any) -> Any:
     """A bar on standard error if that is a terminal. Its `write` prints a line in any case."""
-    from tqdm import tqdm
-
     return tqdm(total=total, unit=unit, desc=label, disable=None, leave=False, **more)
 
 
@@ -109,8 +105,6 @@ def assignment(text: str) -> tuple[str, str]:
 
 
 def sizes(text: str) -> list[str]:
-    from ..offline.formulas import split
-
     return split(text)
 
 
@@ -147,8 +141,6 @@ def add_recording(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 
 def edit_of(arguments: argparse.Namespace) -> Edit | None:
-    from ..offline import Edit
-
     changes = arguments.global_size, arguments.local_size, dict(arguments.local_memory)
     wanted = arguments.source or any(changes)
     return Edit(arguments.source, arguments.include, *changes) if wanted else None
@@ -156,8 +148,6 @@ def edit_of(arguments: argparse.Namespace) -> Edit | None:
 
 def affected(launches: list[Launch], edit: Edit | None, macros: list[str]) -> list[Launch]:
     """The launches that an edit is meant for, since a recording may hold other programs too."""
-    from ..offline import Edit, Error
-
     kept, problems = [], []
     for launch in launches:
         try:

@@ -1,7 +1,5 @@
 """Run two plain kernels as stock and specialized, and compare times and bits."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import statistics
@@ -10,6 +8,11 @@ import time
 import warnings
 from pathlib import Path
 from typing import Any
+
+lazy import numpy as np
+lazy import pyopencl as cl
+
+lazy import launchopt
 
 from ..devices import ensure_driver
 from .common import explain
@@ -27,11 +30,6 @@ def run(arguments: argparse.Namespace) -> int:
     ensure_driver()
     os.environ["LAUNCHOPT_MODE"] = "sync"
     os.environ.setdefault("LAUNCHOPT_BUDGET", "4")
-    import numpy as np
-    import pyopencl as cl
-
-    import launchopt
-
     warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel's build log is never empty
     launchopt.disable()  # so that plain kernels are stock, whatever LAUNCHOPT says
     try:

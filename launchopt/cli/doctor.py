@@ -1,7 +1,5 @@
 """Check the drivers, clang and the cache, and say what to fix."""
 
-from __future__ import annotations
-
 import argparse
 import re
 import subprocess
@@ -9,11 +7,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+lazy import llvmlite.binding as llvm
+lazy import pyopencl as cl
+
 from .. import storage
 from ..devices import ensure_driver
 from ..passes.errors import Postponed
 from ..settings import settings
 from .common import explain
+lazy from ..compiler import clang
 
 Finding = tuple[str, str | None]  # what was found, and what to do if that is a problem
 NO_DRIVER = "install your device's OpenCL driver, or launchopt's [cpu] extra"
@@ -39,8 +41,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _drivers() -> Iterator[Finding]:
     fallback = ensure_driver()
-    import pyopencl as cl
-
     try:
         devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
     except cl.Error:
@@ -57,10 +57,6 @@ def _drivers() -> Iterator[Finding]:
 
 
 def _clang() -> Finding:
-    import llvmlite.binding as llvm
-
-    from ..compiler import clang
-
     try:
         command = clang.command(settings().clang)
         said = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout

@@ -1,7 +1,5 @@
 """Show what was bound, applied, refused and tried for one kernel."""
 
-from __future__ import annotations
-
 import argparse
 import difflib
 import sys

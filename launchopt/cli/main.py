@@ -1,7 +1,5 @@
 """Parses the command line."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 

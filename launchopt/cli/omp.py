@@ -1,20 +1,21 @@
 """Compile and run an OpenMP C program, on whichever processor is faster."""
 
-from __future__ import annotations
-
 import argparse
+import atexit
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
+lazy import ctypes
 
 from .common import BAD_INPUT, explain
 from .table import table
-
-if TYPE_CHECKING:
-    from ..openmp.program import Program
+lazy from ..openmp import builds
+lazy from ..openmp.plan import CompileError, Sources
+lazy from ..openmp.program import Program
 
 _STACK = 1 << 30  # programs of this kind often expect `ulimit -s unlimited`
 
@@ -53,9 +54,6 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..openmp.plan import CompileError, Sources
-    from ..openmp.program import Program
-
     words = [*arguments.rest, "--"]
     split = words.index("--")
     parser = argparse.ArgumentParser(prog="launchopt omp")
@@ -81,8 +79,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _emit(program: Program, folder: Path) -> None:
-    from ..openmp import builds
-
     folder.mkdir(parents=True, exist_ok=True)
     loops = [loop for loop in program.plan.loops if loop.body]
     for gpu, suffix in ((True, "gpu"), (False, "cpu")):
@@ -94,10 +90,6 @@ def _emit(program: Program, folder: Path) -> None:
 
 def _execute(program: Program, argv: list[str], listing: bool) -> NoReturn:
     """The process becomes the C program, and ends as that one does."""
-    import atexit
-    import ctypes
-    import threading
-
     libc, library = ctypes.CDLL(None), program.native.library
     vector = (ctypes.c_char_p * (len(argv) + 1))(*map(os.fsencode, argv))
 

@@ -1,7 +1,5 @@
 """Run a command, and save launches with their data for `replay` and `tune`."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 from ..devices import ensure_driver
 from . import common
 from .table import table
+lazy from ..offline import recorder
 
 _HELP = """
     Without --launch, it saves the first launch of each kernel for each size and set of
@@ -39,8 +38,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @common.reporting
 def run(arguments: argparse.Namespace) -> int:
-    from ..offline import recorder
-
     ensure_driver()
     folder = recorder.create(arguments.output)
     variables = recorder.environment(folder, arguments.kernel, arguments.launch)

@@ -1,17 +1,14 @@
 """Run recorded launches without their application, verify their outputs, and time them."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import common
 from .table import table
-
-if TYPE_CHECKING:
-    from ..offline import Launch, Replayed
+lazy from .. import offline
+lazy from ..offline import Launch, Replayed
 
 _HELP = """
     examples:
@@ -35,8 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @common.reporting
 def run(arguments: argparse.Namespace) -> int:
-    from .. import offline
-
     launches = offline.load(arguments.recording, arguments.kernel, arguments.launch)
     edit, defines = common.edit_of(arguments), {k: common.value(v) for k, v in arguments.defines}
     launches = common.affected(launches, edit, list(defines))

@@ -1,7 +1,5 @@
 """Show what each kernel has gained, or why it was left alone."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import sys
@@ -11,6 +9,7 @@ from ..insight import words
 from ..insight.kernels import Kernel, kernels
 from . import common
 from .table import table
+lazy from ..insight.page import render
 
 _HELP = """
     It covers every run that used this cache, other than in `cached` mode.
@@ -53,8 +52,6 @@ def run(arguments: argparse.Namespace) -> int:
         rows = (_cells(kernel) for kernel in found if kernel.usage.device == device)
         print(f"{device}\n{table(heading, rows)}\n")
     if arguments.html:
-        from ..insight.page import render
-
         try:
             arguments.html.write_text(render(found), encoding="utf-8")
         except OSError as error:

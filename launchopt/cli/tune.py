@@ -1,21 +1,20 @@
 """Search recorded launches for faster variants and for the best values of your macros."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import common
 from .table import table
-
-if TYPE_CHECKING:
-    from ..offline import Launch, Tuning
-    from ..offline.formats import Trial
-    from ..offline.results import Cached
-    from ..offline.station import Place
+lazy from .. import offline
+lazy from ..offline import Launch, Tuning
+lazy from ..offline.formats import Trial
+lazy from ..offline.knobs import describe
+lazy from ..offline.results import Cached
+lazy from ..offline.station import Place
+lazy from ..offline.tuner import DEFAULT_SECONDS, Unverifiable, tune
 
 _SHOWN = 5
 _HELP = """
@@ -64,8 +63,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @common.reporting
 def run(arguments: argparse.Namespace) -> int:
-    from .. import offline
-
     for path in filter(None, (arguments.csv, arguments.json)):
         if path.is_dir() or not path.parent.is_dir():
             raise offline.Error(f"{path}: cannot write a file there")
@@ -97,8 +94,6 @@ def run(arguments: argparse.Namespace) -> int:
 def _tune(
     launch: Launch, place: Place, arguments: argparse.Namespace, tunings: dict[Path, Tuning]
 ) -> bool:
-    from ..offline.tuner import DEFAULT_SECONDS, Unverifiable, tune
-
     counted = arguments.seconds is None and (arguments.trials or arguments.exhaustive)
     total = arguments.trials if counted else arguments.seconds or DEFAULT_SECONDS
     style = None if counted else "{l_bar}{bar}| {n:.0f}/{total:.0f} s{postfix}"
@@ -143,8 +138,6 @@ def _defines(trial: Trial | Cached) -> str:
 
 
 def _summary(tuning: Tuning) -> Iterator[str]:
-    from ..offline.knobs import describe
-
     ranking, statuses = tuning.ranking, [trial.status for trial in tuning.trials]
     counts = (f"{statuses.count(s)} {s}" for s in ("abandoned", "wrong", "failed") if s in statuses)
     yield ", ".join([f"{tuning.count} trials in {tuning.spent:.0f} s", *counts])

@@ -1,22 +1,18 @@
 """Fill the cache from one run of a command, or from a list of kernels and shapes."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..devices import ensure_driver
 from ..settings import DEFAULT_BUDGET, settings
 from . import common
 from .table import table
-
-if TYPE_CHECKING:
-    from ..offline.warming import Warmed
+lazy from ..offline import Device, warm
+lazy from ..offline.warming import Warmed
 
 _HELP = """
     Each signature is searched for LAUNCHOPT_BUDGET seconds at most (default: 12).
@@ -69,8 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 @common.reporting
 def _warm_list(arguments: argparse.Namespace) -> int:
-    from ..offline import Device, warm
-
     os.environ["LAUNCHOPT_MODE"] = "sync"
     os.environ.setdefault("LAUNCHOPT_BUDGET", str(DEFAULT_BUDGET))
     settings.cache_clear()

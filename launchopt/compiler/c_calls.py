@@ -1,7 +1,5 @@
 """Calls in OpenCL C: built-ins, LLVM's intrinsics, and the masked accesses of merged kernels."""
 
-from __future__ import annotations
-
 import re
 
 from ..passes.errors import Declined

@@ -1,7 +1,5 @@
 """The typedefs and functions that emitted kernels need ahead of them."""
 
-from __future__ import annotations
-
 import re
 
 from ..passes.ir.builtins import SPACES, Builtin

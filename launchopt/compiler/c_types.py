@@ -4,8 +4,6 @@ Integers are unsigned, and odd widths are held zero-extended. A vector of flags 
 0 and -1. Pointers are to bytes.
 """
 
-from __future__ import annotations
-
 import math
 
 from ..passes.errors import Declined

@@ -1,7 +1,5 @@
 """The stages that turn a chain into one kernel, ahead of the usual ones."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """OpenCL C to LLVM IR, with the macros that the user's driver would define."""
 
-from __future__ import annotations
-
 import importlib.util
 import math
 import re

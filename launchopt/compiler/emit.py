@@ -1,7 +1,5 @@
 """Writes a function as an OpenCL C kernel: one variable for each value, and `goto`."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The LLVM passes that run between our own."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import cache

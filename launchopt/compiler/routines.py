@@ -4,8 +4,6 @@ PoCL's vector `exp`, `sin` and others round differently from its scalar ones. It
 hold the scalar code as LLVM bitcode, though, and merging that keeps every bit.
 """
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """What the runtime and the search need to know about a kernel."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What a user could change, for the reasons that leave a kernel as stock."""
 
-from __future__ import annotations
-
 import re
 
 _ADVICE = {

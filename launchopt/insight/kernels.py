@@ -1,7 +1,5 @@
 """What the cache knows about each kernel, summed over all runs."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

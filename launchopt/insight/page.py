@@ -1,7 +1,5 @@
 """One HTML page that needs nothing else. Jinja escapes every name and source in it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple

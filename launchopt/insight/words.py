@@ -1,7 +1,5 @@
 """Facts, plans and figures in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from math import prod

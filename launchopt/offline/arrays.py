@@ -1,7 +1,5 @@
 """Arguments as numpy arrays, and where two runs differ."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod

@@ -1,7 +1,5 @@
 """In the worker: answers the questions of the offline tools."""
 
-from __future__ import annotations
-
 import platform
 import statistics
 from collections.abc import Callable, Sequence

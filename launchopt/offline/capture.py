@@ -1,7 +1,5 @@
 """Runs in the recorded application: launches go to the stock kernels, and chosen ones to disk."""
 
-from __future__ import annotations
-
 import atexit
 import json
 import threading
@@ -191,7 +189,7 @@ class Capture(ExitStack):
         def finish(event: cl.Event) -> None:
             columns = layout.sizes, before, self._store(layout, queue, [event])
             known.kept.append(
-                _Kept(number, outline, pointers, list(map(formats.Segment, *columns)))
+                _Kept(number, outline, pointers, list(map(formats.Segment, *columns, strict=True)))
             )
             known.save()
 

@@ -1,7 +1,5 @@
 """Like devices on a Dask cluster. Every use of Dask is in this file."""
 
-from __future__ import annotations
-
 import platform
 import threading
 import time
@@ -89,7 +87,7 @@ class Cluster:
         try:
             if self._client.status == "running":
                 return set(self._client.nthreads())
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             pass
         raise Error(f"{self._address}: the scheduler is gone; run the command again to resume")
 

@@ -1,7 +1,5 @@
 """The user's side of the tuning space: values for macros, cut down by constraints."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress

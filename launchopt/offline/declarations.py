@@ -1,7 +1,5 @@
 """The names and types of a kernel's arguments, from clang, which sees through typedefs."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

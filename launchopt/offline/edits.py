@@ -1,7 +1,5 @@
 """Changes that a user makes to a recorded launch: its source, its macros and its sizes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

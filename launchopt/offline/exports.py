@@ -1,7 +1,5 @@
 """Moves variants between caches: as they are within a release, and as plans between releases."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 import zlib

@@ -1,9 +1,8 @@
 """A recording on disk: a document for each launch, and sources and data named by their digests."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Sequence
+from compression import zstd
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from math import prod
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zstandard
+lazy import psutil
 
 from ..devices import DeviceId
 from . import formats
@@ -21,6 +20,7 @@ from .outline import Outline, device_from, from_document
 
 Pathlike = str | os.PathLike[str]
 MOST_PIXEL_BYTES = 16
+_PIECE = 1 << 20  # zstd's files make a copy of all that one call moves
 
 
 @dataclass(frozen=True)
@@ -57,19 +57,19 @@ class Folder:
 
     def keep_data(self, data: Bytes) -> str:
         if not (path := self.new_path("data", f"{sha256(data)}.zst")).exists():
-            compressor = zstandard.ZstdCompressor(level=1)
-            with replacing(path) as file, compressor.stream_writer(file, data.size) as stream:
-                stream.write(data.data)
+            with replacing(path) as file, zstd.open(file, "wb", level=1) as stream:
+                for start in range(0, data.size, _PIECE):
+                    stream.write(data[start : start + _PIECE].data)
         return path.stem
 
     def data(self, digest: str, size: int) -> Bytes:
         path, data = self.path("data", f"{digest}.zst"), np.empty(size, np.uint8)
-        with naming(path), path.open("rb") as file:
+        with naming(path), zstd.open(path) as stream:
             try:
-                stream, filled = zstandard.ZstdDecompressor().stream_reader(file), 0
-                while filled < size and (count := stream.readinto(data[filled:].data)):
+                filled = 0
+                while count := stream.readinto(data[filled : filled + _PIECE].data):
                     filled += count
-            except zstandard.ZstdError as error:
+            except (zstd.ZstdError, EOFError) as error:
                 raise Error(f"{path}: damaged: {error}") from error
         if filled < size:
             raise Error(f"{path}: damaged: it ends after {filled:,} of {size:,} bytes")
@@ -116,8 +116,6 @@ def _require_segments(document: formats.Launch, path: Path) -> None:
 
 
 def require_memory(size: int, where: object) -> None:
-    import psutil
-
     if size > (free := psutil.virtual_memory().available):
         raise Error(f"{where}: it needs {size >> 20:,} MiB of memory, and {free >> 20:,} are free")
 

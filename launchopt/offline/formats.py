@@ -4,15 +4,13 @@ They share no class with the rest of launchopt, so that changing that cannot cha
 may be added if it has a default. Any other change needs a new version, and code to read the old.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Annotated, Any, ClassVar, Literal, TypeVar
+from typing import IO, Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -139,10 +137,6 @@ class Export(Document):
     entries: list[str]
 
 
-D = TypeVar("D", bound=Document)
-T = TypeVar("T")
-
-
 def sha256(data: Any) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -157,7 +151,7 @@ def dumps(document: Document, indent: int | None = 1) -> bytes:
     return json.dumps(fields | {"checksum": _checksum(fields)}, indent=indent).encode() + b"\n"
 
 
-def loads(type_: type[D], text: bytes, where: object) -> D:
+def loads[D: Document](type_: type[D], text: bytes, where: object) -> D:
     fields = parse_json(text, where)
     if not isinstance(fields, dict) or fields.get("format") != type_.FORMAT:
         raise Error(f"{where}: not in the {type_.FORMAT} format")
@@ -185,7 +179,7 @@ def require_version(version: object, newest: int, where: object) -> None:
         )
 
 
-def convert(data: Any, type_: type[T], where: object) -> T:
+def convert[T](data: Any, type_: type[T], where: object) -> T:
     try:
         return msgspec.convert(data, type_)
     except (msgspec.ValidationError, UnicodeError) as error:

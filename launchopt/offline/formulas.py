@@ -1,7 +1,5 @@
 """Arithmetic that users write in sizes and constraints. It can run no code."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping
 from functools import lru_cache

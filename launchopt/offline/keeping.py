@@ -1,7 +1,5 @@
 """Puts what the worker has found into the cache, where the application looks for it."""
 
-from __future__ import annotations
-
 from .. import storage
 from ..devices import DeviceId
 from ..recording import Recording

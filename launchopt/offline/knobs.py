@@ -1,7 +1,5 @@
 """The tuning space: a plan's fields as knobs, with the values that the passes take for each."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, replace

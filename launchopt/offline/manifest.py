@@ -1,7 +1,5 @@
 """Reads a TOML list of kernels and shapes. Every message names the key that is at fault."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path

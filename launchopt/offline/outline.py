@@ -1,7 +1,5 @@
 """A launch without its data: as launchopt uses it, and to and from its stored form."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace

@@ -1,7 +1,5 @@
 """Which trial comes next: steps from the best plan so far, and Optuna's choices where those end."""
 
-from __future__ import annotations
-
 import random
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """What the offline tools ask of the worker, and what it answers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..devices import DeviceId

@@ -1,7 +1,5 @@
 """Builds and checks an exported plan again, for this release and this machine."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Starts a recording, and completes it once the application has run."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator

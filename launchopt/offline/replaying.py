@@ -1,7 +1,5 @@
 """Runs a recorded launch again, and compares its outputs with the recorded ones."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field

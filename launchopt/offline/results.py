@@ -1,7 +1,5 @@
 """The trials of one launch on one kind of device: the journal, and its exports."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

@@ -1,7 +1,5 @@
 """Optuna's model of which values are fast. Every use of Optuna is in this file."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A device on this machine, reached through the worker so that a crash costs one answer."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Protocol, Self

@@ -1,7 +1,5 @@
 """In the worker: one program on the recorded data, with the search's own contest for its plans."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -38,7 +36,8 @@ class Plain:
         self.overruns = not all(s.shape or s.canaries_equal(s.recorded) for s in replay.segments)
         self.changed = [not np.array_equal(*pair) for pair in zip(self.outputs, data, strict=True)]
         # Only what a launch changes is held twice.
-        self.outputs = list(map(lambda c, *pair: pair[c], self.changed, data, self.outputs))
+        triples = zip(self.changed, data, self.outputs, strict=True)
+        self.outputs = [after if changed else before for changed, before, after in triples]
         self.timer: Timer = partial(replay.time, replay.original)
 
     @classmethod

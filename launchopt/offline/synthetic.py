@@ -1,7 +1,5 @@
 """Makes up a launch and its data from one kernel and one shape of a TOML list."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any

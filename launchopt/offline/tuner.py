@@ -1,7 +1,5 @@
 """Tunes one recorded launch within a budget, and hands its winners to the cache."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Fills the cache from a TOML list, by the very search that an application would start."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace

@@ -1,15 +1,11 @@
 """Runs OpenMP C through OpenCL, on whichever processor is faster."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from .plan import CompileError, Sources
-
-if TYPE_CHECKING:
-    from .library import Library
+lazy from .library import Library
+lazy from .program import Program
 
 __all__ = ["CompileError", "load"]
 _Path = str | os.PathLike[str]
@@ -26,9 +22,6 @@ def load(
 
     Pointers take numpy arrays. `place` is "auto", "device" or "host".
     """
-    from .library import Library
-    from .program import Program
-
     if not files:
         raise TypeError("load needs at least one C file")
     options = [f"-D{name}={value}" for name, value in (defines or {}).items()]

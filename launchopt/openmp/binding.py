@@ -1,7 +1,5 @@
 """Finds the memory behind a launch's pointers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

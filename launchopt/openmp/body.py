@@ -4,8 +4,6 @@ Each iteration acts as a thread of its own, whose private variables start as the
 That is right as long as nothing reads what such a thread leaves, except by a reduction.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Programs and kernels, from the cache or else from a compiler process."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

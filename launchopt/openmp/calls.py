@@ -1,7 +1,5 @@
 """The calls that a kernel can make: libm, atomics, and critical sections that only add."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable

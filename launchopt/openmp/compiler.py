@@ -1,7 +1,5 @@
 """The process that holds LLVM. It reads one request, and writes one answer, as JSON."""
 
-from __future__ import annotations
-
 import gc
 import json
 import re

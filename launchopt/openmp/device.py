@@ -1,7 +1,5 @@
 """The device that a program's loops run on."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import time

@@ -1,7 +1,5 @@
 """Puts a launch's numbers into a nest: how often each loop runs, and whether accesses meet."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import prod

@@ -1,7 +1,5 @@
 """Takes the bodies of loops out of the program, with their callees inlined."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

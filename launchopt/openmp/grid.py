@@ -1,7 +1,5 @@
 """The NDRange of a launch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 

@@ -1,7 +1,5 @@
 """Adds the calls to the support code, and lays out the globals that a device may hold."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -181,7 +179,7 @@ class Hooks:
             name, linkage = variable.name, variable.linkage
             try:
                 type_ = self.module.type(variable.rest)
-            except (ValueError, IndexError, Declined):
+            except ValueError, IndexError, Declined:
                 type_ = None
             special = (
                 "external" in linkage or variable.threadprivate or "section" in variable.rest[-200:]

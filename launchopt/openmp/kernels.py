@@ -1,7 +1,5 @@
 """Writes a loop's body as an OpenCL kernel."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

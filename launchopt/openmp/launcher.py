@@ -1,7 +1,5 @@
 """Runs one loop as a kernel."""
 
-from __future__ import annotations
-
 import ctypes
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The functions of C files, called on numpy arrays."""
 
-from __future__ import annotations
-
 import ctypes
 import operator
 import signal

@@ -4,8 +4,6 @@ While those are short, the first thread takes every iteration and the barriers b
 left out. The other threads run ahead, so they must touch nothing that the loops write.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

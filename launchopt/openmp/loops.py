@@ -1,7 +1,5 @@
 """Finds the work-sharing loops in clang's output, and what each variable is to them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The program's memory, as buffers of a device."""
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 import os

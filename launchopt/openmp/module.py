@@ -3,8 +3,6 @@
 Host code uses all of LLVM, so it stays text. Only the bodies of loops enter the IR model.
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence

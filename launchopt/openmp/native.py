@@ -1,7 +1,5 @@
 """The loaded program, and the support code that was linked into it."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import tempfile

@@ -4,8 +4,6 @@ Such a loop starts at the work-item's id and steps by the size of its dimension.
 wait for the launch's numbers: where it fails, that dimension has size 1 and the loop is as before.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

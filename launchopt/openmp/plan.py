@@ -1,7 +1,5 @@
 """What the compiler tells the process that runs the program."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 # A launch is a row of 64-bit words. These come ahead of a loop's own.

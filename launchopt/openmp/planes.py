@@ -4,8 +4,6 @@ Only the device's copy changes, and it is put back ahead of any transfer and of 
 expects the usual order. The order is a permutation of whole elements, so any subscript stays right.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """A loaded program: answers its calls at each region and loop, and says what happened."""
 
-from __future__ import annotations
-
 import atexit
 import math
 import os
@@ -10,7 +8,9 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
+
+lazy import pyopencl as cl
 
 from ..devices import ensure_driver
 from ..passes.errors import Declined
@@ -21,10 +21,10 @@ from ..settings import log, settings
 from . import builds, native
 from .native import HOST, REFUSED, SOLO, TEAM, Native, Span, view
 from .plan import Loop, Sources
-
-if TYPE_CHECKING:
-    from .device import Device
-    from .launcher import Launcher
+lazy from ..runtime import report
+lazy from ..runtime.report import Tally
+lazy from .device import Device, open_device
+lazy from .launcher import Launcher
 
 _ALIGN = 64
 _SMALL_LOOP = 1e7  # operations and accesses
@@ -56,8 +56,6 @@ class Program:
         state.enter, state.leave = native.Enter(self._enter), native.Leave(self._leave)
         state.launch, state.alarm = native.Launch(self._launch), math.inf
         if settings().report or not sources.whole:  # it imports pyopencl, which takes a while
-            from ..runtime import report
-
             report.amendments.append(self._amend)
             atexit.register(report.write)
         atexit.register(self.close)
@@ -139,8 +137,6 @@ class Program:
         try:
             started = time.perf_counter()
             ensure_driver()
-            from .device import open_device
-
             device = open_device(self.native, self.timed, self._charge, self.place == "auto")
             self.ledger.started(time.perf_counter() - started)
             device.prepare(loops, build)
@@ -217,8 +213,6 @@ class Program:
                 return REFUSED  # nothing shows which memory is the thread's own
             outcome = launcher.run(address, self._site, not self.plan.sites[self._site].region)
         except BaseException as error:
-            import pyopencl as cl
-
             if not isinstance(error, Declined | cl.Error):
                 _stop(error)
             self.reasons[number] = str(error).strip().splitlines()[0]
@@ -232,8 +226,6 @@ class Program:
         return outcome
 
     def _add(self, number: int) -> Launcher:
-        from .launcher import Launcher
-
         assert self.device
         self.launchers[number] = Launcher(
             self.plan.loops[number], self.device, self._veto, self._specialized
@@ -283,8 +275,6 @@ class Program:
         return self.ledger.explain(list(sites))
 
     def _amend(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        from ..runtime.report import Tally
-
         for row in self.rows():
             # Each way of aliasing has a kernel of its own.
             kernels = [each for each in rows if each["name"] == row["name"] and "file" not in each]

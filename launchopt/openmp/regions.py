@@ -1,7 +1,5 @@
 """What each parallel region holds, and whether it needs a team around its kernels."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Follows tables of pointers, as in `double ***`, to find all that a kernel can reach."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

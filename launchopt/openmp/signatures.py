@@ -1,7 +1,5 @@
 """The C types of a file's functions, from clang's debugging information."""
 
-from __future__ import annotations
-
 import re
 
 from .plan import Argument, Signature

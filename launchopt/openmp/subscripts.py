@@ -3,8 +3,6 @@
 Sizes are not known until the launch, so the affine forms of `passes` do not reach far enough.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 

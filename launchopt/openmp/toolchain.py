@@ -1,7 +1,5 @@
 """Runs clang and the linker, and finds the OpenMP runtime."""
 
-from __future__ import annotations
-
 import ctypes
 import ctypes.util
 import importlib.metadata

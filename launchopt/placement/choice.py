@@ -1,7 +1,5 @@
 """The faster device for one launch of a pyopencl kernel."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What the model knows of a launch."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import log2
 

@@ -3,8 +3,6 @@
 Regions are judged together: one that leaves the device takes its data along, at the others' cost.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import time

@@ -1,7 +1,5 @@
 """The model, as plain data: decision trees whose leaves add up to log(host time / GPU time)."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from functools import cache

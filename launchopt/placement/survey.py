@@ -1,7 +1,5 @@
 """In the worker: the features of a pyopencl launch, from its bound IR."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Times loops on the host and on the GPU, and fits the model to them."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -10,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from sklearn.ensemble import GradientBoostingRegressor
+lazy from sklearn.model_selection import GroupKFold
 
 from ..openmp.library import Library
 from ..openmp.plan import Sources
@@ -80,8 +80,6 @@ def _tree(fitted: Any, scale: float, shift: float) -> Tree:
 
 
 def fit(samples: Sequence[Sample], machine: str) -> Model:
-    from sklearn.ensemble import GradientBoostingRegressor
-
     vectors = np.array([each.features.vector() for each in samples])
     # Only the sign decides, so a landslide must not outweigh the close cases.
     advantages = np.clip([np.log(each.host / each.gpu) for each in samples], -4, 4)
@@ -98,8 +96,6 @@ def evaluate(samples: Sequence[Sample]) -> dict[str, tuple[float, float]]:
 
     The model is judged on kernels that it was not trained on, at any size.
     """
-    from sklearn.model_selection import GroupKFold
-
     kernels, chosen = [each.kernel for each in samples], np.zeros(len(samples), bool)
     for train, test in GroupKFold(min(_FOLDS, len(set(kernels)))).split(chosen, groups=kernels):
         model = fit([samples[index] for index in train], "")

@@ -8,8 +8,6 @@ A kernel that gets every argument with each launch has them copied only on deman
 kernels do, and so does one that the program has only ever called, many times over.
 """
 
-from __future__ import annotations
-
 import operator
 import sys
 import weakref
@@ -17,7 +15,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from struct import error as PackError
 from struct import pack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -25,9 +23,7 @@ import pyopencl as cl
 from . import stock
 from .memory import examine
 from .stock import set_arg, set_bytes, set_many, set_many_bytes, set_many_packed
-
-if TYPE_CHECKING:
-    from .router import Router
+lazy from .router import Router
 
 Values = dict[int, Any]
 KERNELS = "_launchopt_kernels"  # on a buffer: the states that may name it after it is gone
@@ -108,7 +104,7 @@ def _copy(value: Any) -> Any:
         _kinds[type(value)] = _SCALAR
     try:
         return _join((value,))
-    except (TypeError, BufferError):
+    except TypeError, BufferError:
         return None
 
 

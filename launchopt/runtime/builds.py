@@ -4,8 +4,6 @@ The note rides on the program's source text, which pyopencl hands to each kernel
 lives exactly as long as they do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, wraps
 from pathlib import Path

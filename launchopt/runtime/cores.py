@@ -5,8 +5,6 @@ has ended at half its speed. POCL_AFFINITY=1 is no safe default: it ignores the 
 cores, and child processes inherit it.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import threading

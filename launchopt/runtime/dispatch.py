@@ -1,7 +1,5 @@
 """The path of every launch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import index
 from typing import Any
@@ -48,7 +46,7 @@ def _entry_point(always: bool) -> Callable[..., cl.Event]:
                     route = table.routes[sizes, local, offset, g_times_l, table.scalars(values)]
                     if lazy and not route.attentive:
                         table.remember((sizes, local, offset), state.packed, route)
-            except (AttributeError, LookupError, TypeError):
+            except AttributeError, LookupError, TypeError:
                 route = _find_route(queue, kernel, (sizes, local, offset, g_times_l))
         elif hasattr(kernel, "_launchopt") and kernel._launchopt.lazy:
             kernel._launchopt.objects = ()

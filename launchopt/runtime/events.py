@@ -1,7 +1,5 @@
 """Knows whether a user event is open, since waiting behind one could wait for ever."""
 
-from __future__ import annotations
-
 import time
 import weakref
 from collections.abc import Sequence

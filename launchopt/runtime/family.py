@@ -1,13 +1,10 @@
 """All the kernels of one content on one kind of device, and what launchopt knows about them."""
 
-from __future__ import annotations
-
 import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
-from typing import TYPE_CHECKING
 
 from .. import storage
 from ..devices import DeviceId
@@ -18,9 +15,7 @@ from ..recording import Geometry
 from ..settings import settings
 from . import policy
 from .report import Tally, tally_for
-
-if TYPE_CHECKING:
-    from .router import Router
+lazy from .router import Router
 
 Slot = int | str  # an argument's index, or a name such as "size0"
 _MOST_FAMILIES = 1024

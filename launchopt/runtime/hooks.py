@@ -1,7 +1,5 @@
 """Patches pyopencl so that programs, arguments and launches pass through launchopt."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import sys

@@ -1,7 +1,5 @@
 """Launches a variant in place of the original."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable
 from struct import Struct

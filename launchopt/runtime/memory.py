@@ -1,7 +1,5 @@
 """Where buffers really lie, and how those of one launch overlap."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

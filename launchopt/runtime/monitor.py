@@ -3,8 +3,6 @@
 Sampling needs no profiling queue, and costs a launch one store.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 import time

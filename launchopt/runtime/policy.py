@@ -1,7 +1,5 @@
 """When a search is worth its cost, and how long it may take."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 

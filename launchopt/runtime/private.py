@@ -1,7 +1,5 @@
 """Variants that hold the contents of the user's tables. They live in this process alone."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import re

@@ -3,8 +3,6 @@
 Some libraries do so on every call, which can take longer than their kernels.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Decides whether to record a launch, and where the recording goes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pyopencl as cl

@@ -1,11 +1,10 @@
 """What happened to each kernel in this process."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable, Iterable
 from typing import Any
+lazy from html import escape
 
 from .. import storage
 from ..history import UNSEARCHED, Usage, Variant
@@ -58,7 +57,6 @@ def tally_for(key: str, name: str, reason: str | None = None, device: str = "") 
 class Report(dict[str, Any]):
     def _repr_html_(self) -> str:
         """For Jupyter."""
-        from html import escape
 
         def row(tag: str, cells: Iterable[object]) -> str:
             texts = (f"{c:.1f}x" if isinstance(c, float) else "" if c is None else c for c in cells)

@@ -1,7 +1,5 @@
 """A recorded launch that awaits its search."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..history import Signature

@@ -1,7 +1,5 @@
 """Launches recorded before they have earned a search, so that `wait` has something to search."""
 
-from __future__ import annotations
-
 import pyopencl as cl
 
 from ..history import Signature

@@ -1,7 +1,5 @@
 """Remembers, for each way that a kernel is launched in one context, what to do about it."""
 
-from __future__ import annotations
-
 import operator
 import time
 from collections.abc import Callable, Sequence

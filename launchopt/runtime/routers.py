@@ -1,7 +1,5 @@
 """Finds a kernel's router by content, so that a rebuilt program gets its variants back at once."""
 
-from __future__ import annotations
-
 import weakref
 from collections import deque
 

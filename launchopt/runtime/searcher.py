@@ -1,7 +1,5 @@
 """Takes one request at a time through the worker, and stores what comes back."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Iterator

@@ -1,19 +1,14 @@
 """The queue of recorded launches, and the thread that has them searched."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from . import events, reserve
 from .family import Family, families
 from .request import Request
-
-if TYPE_CHECKING:
-    from .searcher import Searcher
+lazy from .searcher import Searcher
 
 _POLL, _IDLE_POLL = 0.02, 5.0
 
@@ -29,8 +24,6 @@ class _Service:
         self.searcher: Searcher | None = None
 
     def start(self) -> Searcher:
-        from .searcher import Searcher  # most short programs never get here
-
         with self.changed:
             if self.searcher is None:
                 self.searcher = Searcher()

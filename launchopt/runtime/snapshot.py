@@ -1,12 +1,12 @@
 """Copies a launch's data in queue order, without waiting and without holding its buffers."""
 
-from __future__ import annotations
-
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
+lazy import psutil
+lazy from numpy.typing import NDArray
 
 from ..passes.errors import Declined
 from ..recording import Argument
@@ -14,9 +14,6 @@ from . import stock
 from .arguments import SamplerHandle, Values
 from .events import is_pending
 from .memory import extent, from_handle, overlapping
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _COPIES = 6  # of its data that a recording and its replay hold, all told
 _SMALL = 16 << 20
@@ -94,8 +91,6 @@ class Layout:
         """A search takes at most a quarter of the free memory, on the host and on the device."""
         total = sum(self.sizes)
         if total > _SMALL:
-            import psutil
-
             room = min(psutil.virtual_memory().available / _COPIES, self.device.global_mem_size / 4)
             if total > room / 4:
                 raise Declined(

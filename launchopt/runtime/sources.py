@@ -1,7 +1,5 @@
 """Builds a noted program again, in another context."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """pyopencl as it was before the hooks, and every private name of it that launchopt relies on."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

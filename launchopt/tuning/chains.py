@@ -1,12 +1,10 @@
 """The worker's part in fusion: surveying launches, and loading and replaying chains."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyopencl as cl
 
@@ -24,9 +22,7 @@ from ..passes.ir.builtins import Effect, effect
 from ..passes.ir.model import Function
 from ..program import Program
 from .job import Progress, Survey
-
-if TYPE_CHECKING:
-    from .driver import Driver
+lazy from .driver import Driver
 
 
 @lru_cache(maxsize=256)
@@ -98,7 +94,7 @@ def answer(
             facts = Signature(job.facts, 0).restricted(parameters).facts
             try:
                 footprint = _body(driver, job.program, job.name, facts, False)[0].footprint
-            except (Declined, RecursionError):
+            except Declined, RecursionError:
                 footprint = _opaque(parameters)
         tell(Progress(parameters=parameters, answer=encode(footprint)), ())
 

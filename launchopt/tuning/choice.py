@@ -1,7 +1,5 @@
 """Picks the next of some plans, given what earlier trials have shown."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 

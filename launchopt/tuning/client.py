@@ -1,7 +1,5 @@
 """Starts the worker, feeds it, and survives it."""
 
-from __future__ import annotations
-
 import logging
 import math
 import os

@@ -1,7 +1,5 @@
 """Builds one plan at a time, and sets it against the best so far."""
 
-from __future__ import annotations
-
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace

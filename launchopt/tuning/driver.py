@@ -1,7 +1,5 @@
 """One device in the worker: building programs for it, and finding out how it behaves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial

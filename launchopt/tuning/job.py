@@ -1,7 +1,5 @@
 """What the worker is asked, what it answers, and how that travels through a pipe."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,10 +1,8 @@
 """Small kernels that show how a driver rounds, and where it keeps an image's pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -13,9 +11,7 @@ from ..compiler.c_helpers import Helpers
 from ..compiler.routines import components
 from ..passes.ir.builtins import Builtin
 from ..passes.ir.types import Type
-
-if TYPE_CHECKING:
-    from .driver import Driver
+lazy from .driver import Driver
 
 _ITEMS, _GROUP = (1024,), (64,)
 _ARITHMETIC = """

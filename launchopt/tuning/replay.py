@@ -1,7 +1,5 @@
 """Runs the original and its candidates on a recording, to compare and to time them."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Searches one recording for a variant that gives the same bits sooner."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The memory of one image, or of buffers that overlap, during a replay."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Which plan to try next: a few informed guesses, then steps away from the best so far."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf, prod

@@ -1,12 +1,9 @@
 """Which forms of a built-in give the bits that an ordinary launch gives."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyopencl as cl
@@ -20,9 +17,7 @@ from ..passes.errors import Declined
 from ..passes.facts import ROUTINE_SLOT, Target
 from ..passes.ir.builtins import Builtin
 from ..passes.ir.types import Type, integer
-
-if TYPE_CHECKING:
-    from .driver import Driver
+lazy from .driver import Driver
 
 _INPUTS = 1 << 26
 _CHUNK = 1 << 20
@@ -118,7 +113,7 @@ class _Sweep:
     def run(self, forms: dict[str, list[str]]) -> dict[str, float]:
         """The forms that agree, with the seconds that they take on numbers near one."""
         driver, queue, start = self.driver, self.driver.queue, "size_t i = get_global_id(0);"
-        fills = " ".join(map(self._fill, range(len(self.rows)), self.inputs))
+        fills = " ".join(map(self._fill, range(len(self.rows)), self.inputs, strict=True))
         parts = [
             Path(__file__).with_name("sweep.cl").read_text(),
             f"LO_COMPARE({self.unit}, {c_type(integer(self.result.scalar.bits))})",

@@ -1,7 +1,5 @@
 """The process that compiles and replays, so that a crash or a hang never reaches the user's."""
 
-from __future__ import annotations
-
 import gc
 import importlib
 import os

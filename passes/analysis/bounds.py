@@ -1,7 +1,5 @@
 """Whether a kernel certainly reaches outside a buffer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from ..addresses import address_of

@@ -1,18 +1,13 @@
 """Predecessors, dominators and loops."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from ..ir.model import Block, Function
 from ..ir.rewrite import sort_blocks
 
-Node = TypeVar("Node", bound=Hashable)
 
-
-def dominators(
+def dominators[Node: Hashable](
     order: Sequence[Node], sources: Callable[[Node], Iterable[Node]]
 ) -> dict[Node, Node]:
     """Each node's immediate dominator, given a reverse postorder. The root maps to itself."""

@@ -1,7 +1,5 @@
 """The loads of a long loop whose addresses a whole work-group can work out ahead of time."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..addresses import address_of

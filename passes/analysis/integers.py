@@ -1,7 +1,5 @@
 """The affine form and the range of each integer."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Which objects a function reads and writes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Whether work-items may pass data to each other, which fixes the order that they run in."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product

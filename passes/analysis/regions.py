@@ -1,7 +1,5 @@
 """Each loop body as an acyclic graph, and the part of it that a branch controls."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Which arguments reach an address, a branch or a division."""
 
-from __future__ import annotations
-
 from ..ir.builtins import builtin
 from ..ir.model import DIVISIONS, Function, Inst, Param, Value
 from ..ir.rewrite import backward_slice, roots

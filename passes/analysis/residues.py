@@ -1,7 +1,5 @@
 """What integers are known to leave when divided by a power of two."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from math import gcd
 

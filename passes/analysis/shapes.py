@@ -4,8 +4,6 @@ There are four axes: copies along each of the three dimensions, then the lanes. 
 is its step along each axis: 0 if it is uniform, a constant if it is affine, and otherwise None.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from math import gcd

@@ -4,8 +4,6 @@ Loaded data and unbound scalars are unknown. A branch on them goes both ways, an
 depends on them counts as a collision, so the answer holds for every launch that the facts admit.
 """
 
-from __future__ import annotations
-
 import operator
 from collections import defaultdict
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What one launch is proven to read and write."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 

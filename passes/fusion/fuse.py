@@ -1,7 +1,5 @@
 """Writes one kernel for a group, in the form that the front end gives for any other."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial

@@ -5,8 +5,6 @@ map does one position there. A task finds its own cell's elements in registers. 
 element, the maps that made it run again for that cell.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Drops the tasks that nobody can observe, and gathers the rest into groups."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple

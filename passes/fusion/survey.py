@@ -1,7 +1,5 @@
 """Works out the footprint of one launch."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Appends instructions to a function, folding the trivial ones and reusing equal ones."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What a call means: the OpenCL built-in behind a mangled name, and its effects."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from enum import Enum, auto

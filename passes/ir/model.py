@@ -4,8 +4,6 @@ Operations are LLVM's, with two simplifications. `offset` is a getelementptr wit
 scaled by `detail` bytes. An intrinsic's name drops its type suffixes, as in `llvm.fma`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """LLVM's `*.with.overflow` give pairs, which the model has no values for."""
 
-from __future__ import annotations
-
 from ..errors import Declined
 from .builder import Builder
 from .builtins import Builtin

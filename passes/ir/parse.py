@@ -1,7 +1,5 @@
 """Reads the text that LLVM prints into the model."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections import defaultdict

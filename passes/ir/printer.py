@@ -1,7 +1,5 @@
 """Prints the model as an LLVM module whose one function is called `k`."""
 
-from __future__ import annotations
-
 import struct
 
 from .builtins import Effect, effect

@@ -1,7 +1,5 @@
 """Whole-function edits that passes share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from .builder import Builder

@@ -1,7 +1,5 @@
 """Types, with the sizes of the 64-bit SPIR target. They are interned, so `is` compares them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 

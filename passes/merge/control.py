@@ -4,8 +4,6 @@ Branches that the work-items agree on stay branches. The blocks between a diverg
 the place where its sides meet run one after the other, each behind a test of its mask.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 

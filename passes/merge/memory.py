@@ -6,8 +6,6 @@ and neighbours are moved together. A GPU thread has no lanes of its own, so ther
 just further displacements.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from math import gcd

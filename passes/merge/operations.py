@@ -1,7 +1,5 @@
 """The merged form of each instruction."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Moving elements between vectors with two-operand shuffles."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..ir.builder import Builder

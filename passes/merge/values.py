@@ -4,8 +4,6 @@ A value has one copy for each combination of the axes along which it is not affi
 vector if the lanes are one of those. The other copies and lanes are derived where they are used.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce

@@ -1,7 +1,5 @@
 """Reads scattered words as two vectors and a shuffle, where they lie close. A gather is slower."""
 
-from __future__ import annotations
-
 from ..ir.builder import Builder
 from ..ir.model import Value, const
 from ..ir.types import I32, Type

@@ -1,7 +1,5 @@
 """Moves neighbouring elements in one access. A GPU would move narrow ones apart, but for words."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial, reduce
 

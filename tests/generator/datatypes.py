@@ -47,15 +47,15 @@ class Type:
         return self.width > 1
 
     @property
-    def scalar(self) -> "Type":
+    def scalar(self) -> Type:
         return Type(self.element)
 
     @property
-    def unsigned(self) -> "Type":
+    def unsigned(self) -> Type:
         """The unsigned integer type of the same size."""
         return replace(self, element={8: "uchar", 16: "ushort", 32: "uint", 64: "ulong"}[self.bits])
 
-    def cast(self, text: str, source: "Type | None" = None) -> str:
+    def cast(self, text: str, source: Type | None = None) -> str:
         """Converts `text`, which must bind as tightly as a cast does."""
         if source == self:
             return text

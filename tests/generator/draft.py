@@ -4,15 +4,12 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 
 from . import data
 from .case import Buffer, Fill, Local
 from .datatypes import INT, Type
-
-T = TypeVar("T")
 
 # Stands for the kernel's name until the end, so that the name cannot affect any choice.
 NAME = "$"
@@ -130,10 +127,10 @@ class Scope:
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
 
-    def pick(self, *options: T) -> T:
+    def pick[T](self, *options: T) -> T:
         return self.rng.choice(options)
 
-    def one_of(self, *makers: Callable[[], T]) -> T:
+    def one_of[T](self, *makers: Callable[[], T]) -> T:
         """Like `pick`, for options that add parameters and so must not all be evaluated."""
         return self.rng.choice(makers)()
 
@@ -143,10 +140,10 @@ class Scope:
     def integer_type(self) -> Type:
         return self.rng.choice([t for t in self.draft.scalar_types if not t.is_float])
 
-    def nested(self) -> "Scope":
+    def nested(self) -> Scope:
         return replace(self, depth=self.depth + 1)
 
-    def loop(self, counter: Index, trips: int) -> "Scope":
+    def loop(self, counter: Index, trips: int) -> Scope:
         return replace(
             self.nested(),
             indices=(*self.indices, counter),

@@ -64,7 +64,7 @@ def test_like_devices_share_the_trials(cluster, user, recording, device):
     process, most = user.start("-c", entry, *command, LAUNCHOPT=None), [0, 0]
     while process.poll() is None:
         now = (len(psutil.Process(each.pid).children()) for each in (like, unlike))
-        most = list(map(max, most, now))
+        most = list(map(max, most, now, strict=True))
         threading.Event().wait(0.1)
     out, err = process.communicate()
     assert (process.returncode, err, most) == (0, "", [2, 0])

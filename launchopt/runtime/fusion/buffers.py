@@ -1,7 +1,5 @@
 """The buffers of held commands, and whether anybody else can still see them."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A held launch, copy or fill."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

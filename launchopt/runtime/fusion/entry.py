@@ -1,7 +1,5 @@
 """Decides, for each launch, copy and fill, whether it may be held."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
@@ -63,7 +61,7 @@ def delaying(launch: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
                 route = table.only or table.glanced.get(
                     (sizes, local, offset, table.glance(state.packed))
                 )
-        except (AttributeError, LookupError, TypeError):
+        except AttributeError, LookupError, TypeError:
             route = None
         if route and not route.attentive and scheduler.window is None and switch.on:
             # It is only counted, and here, since each further call would cost small arrays 2%.

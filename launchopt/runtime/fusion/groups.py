@@ -1,7 +1,5 @@
 """A chain of commands as one kernel, which is routed, recorded and searched like any other."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Sequence
 from math import inf

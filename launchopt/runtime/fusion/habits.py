@@ -1,7 +1,5 @@
 """Recognizes a repeated launch of one of pyopencl's own kernels, without copying its arguments."""
 
-from __future__ import annotations
-
 from struct import Struct, pack
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Patches every way in which a program can see what a held command does, or share a buffer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any

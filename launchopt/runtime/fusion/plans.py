@@ -1,7 +1,5 @@
 """How to run a window of held commands. Windows with the same data flow share a plan."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Holds commands back, and releases them. There is one window of them, on one queue."""
 
-from __future__ import annotations
-
 import gc
 import os
 import threading

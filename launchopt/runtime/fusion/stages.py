@@ -1,7 +1,5 @@
 """The ways in which kernels are launched, and which of them are worth holding back."""
 
-from __future__ import annotations
-
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
@@ -82,10 +80,11 @@ class Shape:
 
     def __init__(self, member: Member, geometry: Geometry, layout: tuple[Any, ...]) -> None:
         self.family, self.device, self.geometry = member.family, member.device, geometry
-        self.indices, (firsts, *_) = member.indices, layout
+        self.indices: Sequence[int] = member.indices
+        firsts = layout[0]
         pairs = zip(member.buffers, firsts, strict=True)
-        self.pointers = tuple(Pointer(index, member.buffers[first]) for index, first in pairs)
-        self.key = storage.key(
+        self.pointers: tuple[Pointer, ...] = tuple(Pointer(i, member.buffers[n]) for i, n in pairs)
+        self.key: str = storage.key(
             "stages", self.family.device, self.family.key, repr((geometry, layout))
         )
         self.stages: dict[Scalars, Stage] = {}

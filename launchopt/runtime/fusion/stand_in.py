@@ -1,7 +1,5 @@
 """The event of a held command."""
 
-from __future__ import annotations
-
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable

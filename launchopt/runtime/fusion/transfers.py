@@ -1,7 +1,5 @@
 """Copies and fills, as launches of kernels that would do the same."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Notices launches that follow each other, and has the worker survey them once that can pay."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time
@@ -13,6 +11,7 @@ from ...settings import log, settings
 from .. import policy, service
 from .scheduler import scheduler
 from .stages import TRIAL_CREDIT, Member, Stage, members
+lazy from ...tuning.job import Survey
 
 _MOST_SURVEYS = 512  # in one process
 Sighting = tuple[Stage, Sequence[int]]  # with the handles of its buffers
@@ -75,8 +74,6 @@ def _wake() -> None:
 
 def survey(stage: Stage) -> float:
     """Returns the seconds that the worker took. Whatever goes wrong, the stage is not held."""
-    from ...tuning.job import Survey
-
     family, stage.surveyed, seconds = stage.family, True, 0.0
     if family.history.declined or settings().budget == 0 or watch.surveys == _MOST_SURVEYS:
         return seconds
