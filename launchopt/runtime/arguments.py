@@ -20,9 +20,11 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from .._activation import switch
 from . import stock
 from .memory import examine
 from .stock import set_arg, set_bytes, set_many, set_many_bytes, set_many_packed
+lazy from . import arrays
 lazy from .router import Router
 
 Values = dict[int, Any]
@@ -112,6 +114,8 @@ def _judge(state: State, items: tuple[Any, ...]) -> None:
     """By the setter's operands, the invoker that called it, and the code that called that."""
     invoker = sys._getframe(2)
     state.own = bool(invoker.f_back and invoker.f_back.f_globals.get("__name__") in _OWN_MODULES)
+    if state.own and switch.on and "pyopencl.array" in sys.modules:
+        arrays.install()
     called = invoker.f_code.co_name.startswith(stock.INVOKER)
     # Bare scalars are set much sooner here than by stock.
     typed = all(isinstance(each, cl.MemoryObject | cl.LocalMemory) for each in items[1::2])
