@@ -1,6 +1,6 @@
 """Chains of launches: stock, fused by hand, and launchopt without and with fusion.
 
-    python samples/chains.py [--length N] [--no-unfused] [--together] [NAME ...]
+    python samples/chains.py [--length N] [--rounds N] [--no-unfused] [--together] [NAME ...]
 
 Each setting has a process of its own, and they take turns. Times are of whole jobs, Python
 included. launchopt runs from its cache, which an earlier process fills in `sync` mode.
@@ -24,7 +24,7 @@ import pyopencl as cl
 from children import Child, is_child, serve
 from kernels.chains import JOBS, Job
 
-WARM_UPS, ROUNDS, RUNS, ROUND_SECONDS = 3, 5, 3, 0.02
+WARM_UPS, RUNS, ROUND_SECONDS = 3, 3, 0.02
 HAND = "by hand"
 SETTINGS = {
     "stock": {"LAUNCHOPT": "0"},
@@ -88,9 +88,9 @@ class Contest(ExitStack):
     def ask(self, form: str, *question: Any) -> Any:
         return self.children["stock" if form == HAND else form].ask(*question)
 
-    def measure(self) -> dict[str, Any]:
+    def measure(self, count: int) -> dict[str, Any]:
         before = self.ask("launchopt", "counts")
-        rounds = [{f: self.ask(f, "seconds", f == HAND) for f in self.forms} for _ in range(ROUNDS)]
+        rounds = [{f: self.ask(f, "seconds", f == HAND) for f in self.forms} for _ in range(count)]
         after = self.ask("launchopt", "counts")
         medians = {form: statistics.median(each[form] for each in rounds) for form in self.forms}
         fused = (after[0] - before[0]) / (after[1] - before[1])
@@ -103,6 +103,7 @@ def main() -> int:
     )
     parser.add_argument("names", nargs="*", help=", ".join(JOBS))
     parser.add_argument("--length", type=int, help="of the arrays: 2^22, or 2^26 on a GPU")
+    parser.add_argument("--rounds", type=int, default=5, help="each lasts 0.02 s or more")
     parser.add_argument("--no-unfused", action="store_true")
     parser.add_argument(
         "--together", action="store_true", help="search for all jobs at once, on empty caches"
@@ -122,7 +123,7 @@ def main() -> int:
     pool = ThreadPoolExecutor(len(names))
     for contest in list(pool.map(prepare, names)) if args.together else map(prepare, names):
         with contest:
-            results[name := contest.name] = row = contest.measure()
+            results[name := contest.name] = row = contest.measure(args.rounds)
         cells = "".join(f"{1e3 * row[r]:9.3f} ms{row[r] / row['launchopt']:7.1f}x" for r in rivals)
         note = f"{row['fused']:7.0%}" + ("" if row["same"] else "  DIFFERENT BITS")
         print(f"{name:20}{1e3 * row['launchopt']:9.3f} ms{cells}{note}", flush=True)

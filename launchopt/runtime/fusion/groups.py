@@ -139,6 +139,7 @@ class Group:
             apart = sum(best or stock / len(times) for _, best in times)
             if all(plain == best for plain, best in times):  # the load may have differed
                 apart = max(apart, stock - _GAP * len(times))
+            apart = min(apart, stock)  # each was timed with a wait that a chain has only once
             fused = stock / site.launcher.variant.speedup
             self._gain = known, inf if stock == inf else apart + self._spared - fused
         return self._gain[1]
