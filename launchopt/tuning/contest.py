@@ -16,6 +16,7 @@ from .replay import Replay, Runnable, race
 
 MISMATCH = "it gave other bits"
 _DISPATCH = 12e-6  # seconds that launching a variant costs over the original, on a slow host
+_SLOW = 0.02  # seconds of a launch
 _MOST_SPILLED = 256  # bytes for each GPU thread
 
 
@@ -81,11 +82,8 @@ class Contest:
             raise Declined("it spills registers")
         replay.time(built.runnable)
         rivals = [built.runnable, self.best.runnable if self.best else replay.original]
-        if (
-            not self.best
-            and self.seconds > 1
-            and (mine := race(replay, rivals[:1])[0]) < self.seconds / 2
-        ):
+        slow, clear = self.seconds > _SLOW, self.seconds / (2 if self.seconds > 1 else 8)
+        if slow and not self.best and (mine := race(replay, rivals[:1])[0]) < clear:
             theirs = self.seconds  # so clear a win is not worth more runs of so slow an original
         else:
             mine, theirs = race(replay, rivals)
