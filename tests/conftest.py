@@ -15,6 +15,8 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith("LAUNCHOPT")]:
         if name != "LAUNCHOPT_CLANG":
             del os.environ[name]
+    # Tests start hundreds of processes, and each would compile the package again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     launchopt.disable()
     cache = tempfile.TemporaryDirectory(prefix="launchopt-tests-")
     config.add_cleanup(cache.cleanup)
