@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import queue
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ import psutil
 
 from ..codec import decode, encode
 from ..settings import log, settings
+from .janitor import kill_family
 from .job import Call, Job, Progress, receive, send
 
 _STARTUP_PATIENCE = 600.0  # the first job on a device sweeps its built-ins
@@ -63,14 +65,19 @@ class Worker:
         if getattr(sys, "frozen", False):  # sys.executable would start the application again
             raise RuntimeError("a frozen application has no Python for the worker")
         talks = os.environ.get("LAUNCHOPT_LOG") and log.isEnabledFor(logging.INFO)
-        self._scratch = tempfile.TemporaryDirectory(prefix="launchopt-", ignore_cleanup_errors=True)
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "launchopt.tuning.worker", self._scratch.name],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None if talks else subprocess.DEVNULL,
-            env=_environment(self._scratch.name),
-        )
+        # TemporaryDirectory would remove it at exit under a live worker, whose builds then fail.
+        self._scratch = tempfile.mkdtemp(prefix="launchopt-")
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "launchopt.tuning.worker", self._scratch],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=None if talks else subprocess.DEVNULL,
+                env=_environment(self._scratch),
+            )
+        except OSError:
+            os.rmdir(self._scratch)
+            raise
         self._inbox: queue.SimpleQueue[tuple[Any, list[bytes]] | None] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[tuple[Any, Sequence[Any]] | None] = queue.SimpleQueue()
         # Threads work the pipes, so that a worker that takes no input blocks nobody.
@@ -134,14 +141,15 @@ class Worker:
             yield progress, blobs
 
     def close(self) -> None:
+        if self._process.poll() is None:
+            kill_family(self._process.pid)
         self._process.kill()
         self._process.wait()
         self._outbox.put(None)
-        self._scratch.cleanup()
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
     def disown(self) -> None:
         """In a forked child: let go of the pipe, so that the worker still ends with its parent."""
         assert self._process.stdin
         with suppress(OSError, ValueError), open(os.devnull, "wb") as nothing:
             os.dup2(nothing.fileno(), self._process.stdin.fileno())
-        self._scratch._finalizer.detach()  # type: ignore[attr-defined]

@@ -5,7 +5,6 @@ import importlib
 import os
 import platform
 import queue
-import shutil
 import signal
 import sys
 import threading
@@ -23,6 +22,7 @@ from ..cache.keys import digest
 from ..codec import decode, encode
 from ..settings import log, settings
 from .driver import Driver
+from .janitor import take_over
 from .job import Job, Progress, receive, send
 from .search import Search
 
@@ -51,8 +51,7 @@ def _listen(inbox: queue.Queue[tuple[Any, list[bytes]]]) -> None:
     with suppress(EOFError, OSError):
         while True:
             inbox.put(receive(sys.stdin.buffer))
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
-    os._exit(0)  # the parent is gone, whatever the search is doing
+    take_over(sys.argv[1])  # the parent is gone, whatever the search is doing
 
 
 def _serve(message: Any, blobs: list[bytes], pipe: IO[bytes]) -> None:
@@ -101,4 +100,4 @@ if __name__ == "__main__":
         main()
     except Exception:
         log.exception("the worker failed")
-        os._exit(1)
+        take_over(sys.argv[1])  # a broken pipe may be the first sign that the parent is gone

@@ -17,6 +17,7 @@ waiter = threading.Thread(target=launchopt.wait, daemon=True)
 waiter.start()
 until(is_searching)
 """
+ENDINGS = ["sys.exit()", "os.kill(os.getpid(), signal.SIGKILL)"]
 
 
 def has_ended(pid):
@@ -63,15 +64,46 @@ def test_a_worker_killed_while_idle_is_replaced(user):
     assert user.run(code, MODE="sync").specialized == 2
 
 
-@pytest.mark.parametrize("ending", ["sys.exit()", "os.kill(os.getpid(), signal.SIGKILL)"])
+@pytest.mark.parametrize("ending", ENDINGS)
 def test_the_worker_ends_with_its_parent(user, ending):
     script = user.script(f"{SEARCHING}print(worker().pid)\n{ending}")
     parent = user.start(script, DUMP=user.folder / "dump", BUDGET=600)
     out, err = parent.communicate(timeout=120)
     assert err == "" and parent.returncode in (0, -signal.SIGKILL)
-    until(lambda: has_ended(int(out)), 10)
-    assert not list(user.scratch.glob("launchopt-*"))
+    until(lambda: has_ended(int(out)) and not list(user.scratch.glob("launchopt-*")), 30)
     assert user.run("Job().check()", MODE="sync").specialized == 1
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_compiler_that_is_still_writing_leaves_nothing_behind(user, ending):
+    clang = user.folder / "clang"
+    clang.write_text(
+        f"#!{sys.executable}\n"
+        "import os, pathlib, time\n"
+        "for step in range(6000):\n"
+        "    pathlib.Path(os.environ['TMPDIR'], str(step)).mkdir(parents=True)\n"
+        "    time.sleep(0.01)\n"
+    )
+    clang.chmod(0o700)
+    code = SEARCHING.replace("until(is_searching)", "import glob")
+    code += "until(lambda: glob.glob('scratch/launchopt-*/0'))\n"
+    code += f"print(worker().pid, worker().children()[0].pid)\n{ending}"
+    out, _ = user.start(user.script(code), CLANG=clang).communicate(timeout=120)
+    searcher, compiler = map(int, out.split())
+    until(lambda: has_ended(compiler) and has_ended(searcher), 30)
+    until(lambda: not list(user.scratch.glob("launchopt-*")), 30)
+
+
+def test_the_scratch_folder_lasts_until_the_worker_is_stopped(user):
+    """Or a build would fail at exit, and its candidate would be stored as a bad one."""
+    code = """
+    import glob, launchopt
+    from launchopt.tuning.client import Worker
+    close = Worker.close
+    Worker.close = lambda self: print(len(glob.glob("scratch/launchopt-*"))) or close(self)
+    Job().check()
+    """
+    assert user.run(code, MODE="sync").out == "1\n"
 
 
 def test_ctrl_c_in_sync_mode(user):
