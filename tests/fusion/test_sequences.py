@@ -27,6 +27,7 @@ def test_generated_sequences(user):
 
 
 def test_array_expressions_with_slices_and_a_reduction(user):
+    user.restore_vectorizer()
     outcome = user.run("\n    import eager" + ARRAYS, MODE="sync")
     assert outcome.out == user.run(ARRAYS, LAUNCHOPT=None).out
     fused = {kernel["name"] for kernel in outcome.kernels if kernel["fused_launches"]}
@@ -34,6 +35,7 @@ def test_array_expressions_with_slices_and_a_reduction(user):
 
 
 def test_reductions_that_share_an_input(user):
+    user.restore_vectorizer()
     code = """
         import pyopencl.array as cla
 
@@ -48,6 +50,7 @@ def test_reductions_that_share_an_input(user):
 
 
 def test_array_launches_that_nearly_repeat(user):
+    user.restore_vectorizer()
     code = "import runpy; runpy.run_module('arrays')"
     outcome = user.python("-c", f"import eager; {code}", 150, MODE="sync")
     assert outcome.out == user.python("-c", code, 150, LAUNCHOPT=None).out

@@ -43,6 +43,8 @@ class User(ExitStack):
         self.scratch.mkdir()
         path = [str(_PACKAGES), str(PROGRAMS), *filter(None, [os.environ.get("PYTHONPATH")])]
         self._environment = os.environ | {
+            # Over Intel's own vector code a variant gains 1.5x, which a busy machine can hide.
+            "CL_CONFIG_CPU_VECTORIZER_MODE": "1",
             "LAUNCHOPT": "1",
             "LAUNCHOPT_BUDGET": "0.01",  # only the first guess is tried
             "LAUNCHOPT_CACHE_DIR": self.cache,
@@ -52,6 +54,10 @@ class User(ExitStack):
             "TMPDIR": self.scratch,
             "XDG_CACHE_HOME": driver_caches,
         }
+
+    def restore_vectorizer(self):
+        """For tests of bits, which have to agree with the driver's usual build."""
+        del self._environment["CL_CONFIG_CPU_VECTORIZER_MODE"]
 
     def start(self, *arguments, **variables):
         """Start Python with `arguments`."""

@@ -15,6 +15,7 @@ QUICK = [
 
 
 def test_stock_sync_and_warm_agree(user):
+    user.restore_vectorizer()
     program = PROGRAMS / "hazards.py", *([] if os.environ.get("ALL_HAZARDS") else QUICK)
     stock = user.python(*program, LAUNCHOPT=None).out
     assert " error " not in stock
