@@ -14,6 +14,7 @@ from ..passes.analysis.races import require_independence
 from ..passes.bind import bind
 from ..passes.errors import Declined
 from ..passes.facts import ITEM_LIMIT, Facts, Grid, Plan, Target, padded
+from ..passes.fences import without_fences
 from ..passes.images import open_images
 from ..passes.interior import Interior
 from ..passes.ir.builtins import QUERIES, ROUTINE, builtin
@@ -85,6 +86,10 @@ class Specializer:
     tables: Mapping[str, bytes] = field(default_factory=dict)  # the contents of small arguments
 
     def __post_init__(self) -> None:
+        if unfenced := without_fences(self.kernel):
+            with suppress(Declined):
+                if not replace(self, kernel=unfenced, dump=None).obstacle:
+                    self.kernel = unfenced
         self.cooperative = cooperative(self.kernel)
         self._stage("source", self.kernel)
 

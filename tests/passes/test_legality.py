@@ -8,6 +8,7 @@ from launchopt.passes.errors import Declined
 from launchopt.passes.facts import ONES, Plan
 
 SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"
+FENCE = "mem_fence(CLK_GLOBAL_MEM_FENCE);"
 RACY = {
     "in-place stencil": "x[i + 1] = x[i] + x[i + 2];",
     "plain histogram": "w[64 + (w[i] & 7)]++;",
@@ -20,10 +21,14 @@ RACY = {
     "offsets that the kernel changes": f"""
         if (l == 3) w[0] = 0; {SYNC} x[(w[0] & 3) + i] += 1; if (!l) w[0] = 1;""",
     "an offset for each work-item": f"t[l] = 1; {SYNC} x[(w[i] & 3) + l] += t[15 - l];",
+    "fenced message": f"if (i) x[i] = x[i - 1]; {FENCE} w[i] = 1;",
+    "fenced spin loop": f"while (!w[0]) {FENCE} x[i] = 1; if (i == 5) w[0] = 1;",
+    "fence for a barrier": "t[l] = x[i]; mem_fence(CLK_LOCAL_MEM_FENCE); x[i] = t[15 - l];",
     "spin loop": "while (!*(volatile global int *)w); x[i] = 1;",
 }
 INDEPENDENT = {
     "own element": "x[i] = x[i] * 2 + w[i];",
+    "needless fence": f"x[i] += 1; {FENCE} w[i] = x[i] > 0;",
     "own row": "for (int j = 1; j < 4; j++) x[4 * i + j] += x[4 * i + j - 1];",
     "atomic histogram": "atomic_inc(w + (as_int(x[i]) & 7));",
     "tree reduction": f"""
@@ -55,7 +60,7 @@ def launch(body):
 @pytest.mark.parametrize("name", RACY)
 def test_work_items_that_communicate_are_only_bound(name):
     specializer = launch(RACY[name]).specializer()
-    specializer.compile(Plan())
+    assert ("mem_fence" in specializer.compile(Plan()).emitted.source) == ("fence" in name)
     with pytest.raises(Declined, match=r"order of its work-items|pass data"):
         specializer.compile(Plan(lanes=8, group=ONES))
 
@@ -63,6 +68,11 @@ def test_work_items_that_communicate_are_only_bound(name):
 @pytest.mark.parametrize("name", INDEPENDENT)
 def test_independent_work_items_are_merged(name):
     launch(INDEPENDENT[name]).check(Plan(lanes=8, group=ONES))
+
+
+def test_a_needless_fence_needs_no_local_size():
+    source = f"kernel void k(global float *x) {{ {FENCE} x[get_global_id(0)] += 1; }}"
+    Launch(source, (64,), None, [floats(64)]).check(Plan(lanes=8, group=ONES))
 
 
 def test_a_buffer_passed_twice_makes_a_stencil_in_place():
