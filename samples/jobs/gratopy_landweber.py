@@ -5,9 +5,11 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 
+CONTEXT = cl.create_some_context(interactive=False)  # Intel's queues do not keep theirs alive
+
 
 def make_job():
-    queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+    queue = cl.CommandQueue(CONTEXT)
     geometry = gratopy.ProjectionSettings(
         queue, gratopy.FANBEAM, (256, 256), 180, 300, detector_width=400, R=750, RE=450
     )
