@@ -12,6 +12,13 @@ lazy import sys
 
 lazy import pyopencl as cl
 
+# The starts of variables by which a driver builds other code, and so can give other bits.
+_BUILD_VARIABLES = tuple(
+    """CL_CONFIG_USE_VECTORIZER CL_CONFIG_CPU_VECTORIZER CL_CONFIG_CPU_TARGET_ARCH
+    CL_CONFIG_USE_FAST_RELAXED_MATH CL_CONFIG_LLVM_OPTIONS POCL_EXTRA_BUILD_FLAGS POCL_KERNELLIB
+    POCL_LLVM_CPU_NAME POCL_VECTORIZER POCL_WORK_GROUP_METHOD AMD_OCL_BUILD_OPTIONS""".split()
+)
+
 
 @dataclass(frozen=True)
 class DeviceId:
@@ -29,7 +36,8 @@ class DeviceId:
 
 
 def identify(device: cl.Device) -> DeviceId:
-    parts = device.platform.name, device.platform.version, device.driver_version
+    chosen = sorted(f"{k}={os.environ[k]}" for k in os.environ if k.startswith(_BUILD_VARIABLES))
+    parts = device.platform.name, device.platform.version, device.driver_version, *chosen
     processor = _processor() if device.type & cl.device_type.CPU else ""
     return DeviceId(device.name.strip(), " ".join(parts), device.max_compute_units, processor)
 

@@ -61,7 +61,7 @@ class User(ExitStack):
 
     def start(self, *arguments, **variables):
         """Start Python with `arguments`."""
-        ours = ("LAUNCHOPT", "PYOPENCL", "OCL")
+        ours = ("LAUNCHOPT", "PYOPENCL", "OCL", "POCL")
         named = {k if k.startswith(ours) else f"LAUNCHOPT_{k}": v for k, v in variables.items()}
         environment = {k: str(v) for k, v in (self._environment | named).items() if v is not None}
         process = subprocess.Popen(

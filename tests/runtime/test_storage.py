@@ -56,6 +56,7 @@ def test_other_drivers_and_processors_have_other_keys():
 
 def test_other_settings_find_nothing(warm):
     assert warm.run("Job().check()", MODE="cached", CLANG=sys.executable).specialized == 0
+    assert warm.run("Job().check()", MODE="cached", POCL_EXTRA_BUILD_FLAGS="-DX").specialized == 0
     assert warm.run("Job().check()", MODE="cached").specialized == 1
 
 
