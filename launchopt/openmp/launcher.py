@@ -27,15 +27,16 @@ from .plan import COUNT, FIRST, MISSED, Form, Kernel, Loop, Nest, Row
 from .planes import fits
 
 Words = tuple[int, ...]
+Operands = tuple[object, ...]  # for a kernel's setters: each value follows its index
 _COMBINE: dict[str, np.ufunc] = dict(
     add=np.add, mul=np.multiply, min=np.fmin, max=np.fmax, xor=np.bitwise_xor,
     land=np.logical_and, lor=np.logical_or,
 ) | {"and": np.bitwise_and, "or": np.bitwise_or}  # fmt: skip
 _MOST_ITEMS = 1 << 30
 _REDUCING_ITEMS = 1024  # for each compute unit; each group's values come back to the host
-_MOST_KEPT = 1024
+_MOST_KEPT, _MOST_CALLS = 1024, 8192
 _WORD = Struct("<q").pack
-_SET_MANY = str(stock.SETTERS["any"])
+_START, _END = cl.profiling_info.START, cl.profiling_info.END
 
 
 def _words_in(value: Any) -> set[int]:
@@ -44,6 +45,17 @@ def _words_in(value: Any) -> set[int]:
         return {int(value[1:])} if value[0] == "w" else set()
     parts = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
     return reduce(set.union, map(_words_in, parts), set[int]())
+
+
+def _operands(kernel: Kernel, binding: Binding) -> tuple[Operands, Operands]:
+    """The buffers, and the offsets and lengths that go with them."""
+    buffers, numbers = list[object](), list[object]()
+    for index, value in enumerate(map(binding.arguments.get, kernel.params)):
+        if isinstance(value, int):
+            numbers += index, _WORD(value)
+        elif value is not None:
+            buffers += index, value
+    return (*buffers,), (*numbers,)
 
 
 class _Version:
@@ -58,8 +70,15 @@ class _Version:
             FIRST, COUNT, *_words_in((nest.counters, nest.quotients, nest.axes, nest.offsets))
         )
         self.built: cl.Kernel | None = None
-        self.binding: Binding | None = None
-        self.values: list[object] = [None] * len(kernel.params)  # as last set
+        self.last: _Call | None = None  # whose arguments it has
+
+
+@dataclass(eq=False)
+class _Grid:
+    version: _Version
+    sizes: tuple[Sizes, Sizes]
+    buffers: Operands
+    offsets: Operands
 
 
 @dataclass
@@ -68,10 +87,19 @@ class _Bound:
     form: Form
     version: _Version
     layout: int
-    grids: dict[Words, tuple[_Version, tuple[Sizes, Sizes]]]
+    grids: dict[Words, _Grid]
     wishes: dict[Span, Row | None]  # for the order of its arrays
     epoch: int = -1
     launches: int = 0
+
+
+@dataclass(slots=True)
+class _Call:
+    """All that follows from one row of words. Short loops repeat their rows."""
+
+    bound: _Bound
+    grid: _Grid
+    scalars: Operands
 
 
 class Launcher:
@@ -93,11 +121,16 @@ class Launcher:
         self._direct = not any(each.depth for each in self.body.memory)
         self._specialized = specialized and self._direct
         self._enqueue = dispatch.enqueue_always if self._specialized else stock.enqueue
+        noting = getattr(cl.Kernel, str(stock.SETTERS["any"]))
+        self._set_buffers = noting if self._specialized else stock.set_many
+        self._set_bytes = noting if self._specialized else stock.set_many_bytes
         self._versions: dict[Form, _Version] = {}
         self._bound: dict[object, _Bound] = {}
+        self._calls: dict[object, _Call] = {}
 
     def forget(self) -> None:
         self._bound.clear()
+        self._calls.clear()
 
     def _version(self, form: Form) -> _Version:
         if form not in self._versions:
@@ -190,40 +223,67 @@ class Launcher:
         operations, accesses, near, contended = totals.tolist()
         return Features(operations, accesses, near / (accesses or 1), 0, items, size, contended)
 
-    def run(self, address: int, site: int, alone: bool) -> int:
-        """`alone` says that no parallel region vouches for the iterations being independent."""
-        device, mirrored = self.device, self.device.mirrored
-        words = self._unpack(self._row.from_address(address))
-        key = self._pointers(words), device.native.state.frame or address
-        bound = self._bound.get(key)
-        if bound is None or (mirrored and bound.layout != mirrored.layout):
+    def _is_stale(self, bound: _Bound) -> bool:
+        return bool(self.device.mirrored and bound.layout != self.device.mirrored.layout)
+
+    def _prepare(self, words: Words, address: int, frame: int, alone: bool) -> _Call:
+        bound = self._bound.get(key := (self._pointers(words), frame))
+        if bound is None or self._is_stale(bound):
             bound = self._bind(words, address, key)
-        binding = bound.binding
         for word, offset in self.body.peeks:
-            for start, size in binding.changed:
+            for start, size in bound.binding.changed:
                 if start <= words[word] + offset < start + size:
                     raise Declined(
                         "it reads a fixed place in an array that it writes by another name"
                     )
         shape = (*bound.version.shape(words), alone)
-        if (chosen := bound.grids.get(shape)) is None:
+        if (grid := bound.grids.get(shape)) is None:
             if len(bound.grids) >= _MOST_KEPT:
                 bound.grids.clear()
-            chosen = bound.grids[shape] = self._grid(bound, words, alone)
-        version, grid = chosen
-        if version.built is None:
-            self._build(version)
-        kernel, values = version.built, version.values
-        assert kernel
-        changed: list[object] = []
-        if binding is not version.binding or version.kernel.scratch or self._slots:
-            changed = self._memory_arguments(version, binding, grid)
-        for index, word in version.scalars:
-            if values[index] != (value := words[word]):
-                values[index] = value
-                changed += index, _WORD(value)[: self.body.sizes[word]]
-        if changed:
-            getattr(kernel, _SET_MANY)((*changed,))
+            version, sizes = self._grid(bound, words, alone)
+            operands = _operands(version.kernel, bound.binding)
+            grid = bound.grids[shape] = _Grid(version, sizes, *operands)
+        if grid.version.built is None:
+            self._build(grid.version)
+        scalars: list[object] = []
+        for index, word in grid.version.scalars:
+            scalars += index, _WORD(words[word])[: self.body.sizes[word]]
+        call = _Call(bound, grid, (*scalars,))
+        if len(self._calls) >= _MOST_CALLS:
+            self._calls.clear()
+        if bound.binding.lasting:
+            self._calls[words, frame, alone] = call
+        return call
+
+    def _set_arguments(self, call: _Call) -> None:
+        grid, version = call.grid, call.grid.version
+        kernel, last, version.last = version.built, version.last, call
+        if last is None or last.grid is not grid:
+            self._set_buffers(kernel, grid.buffers)
+            self._set_bytes(kernel, grid.offsets)
+        if last is None or last.scalars != call.scalars:
+            self._set_bytes(kernel, call.scalars)
+        # All loops share these two, so another may have had them replaced by larger ones.
+        if version.kernel.scratch:
+            scratch = self.device.spare("scratch", prod(grid.sizes[0]) * version.kernel.scratch)
+            self._set_buffers(kernel, (version.kernel.params.index("scratch"), scratch))
+        if self._slots:
+            results, _ = self.device.results(self._results_size(grid.sizes))
+            self._set_buffers(kernel, (version.kernel.params.index("results"), results))
+
+    def _results_size(self, grid: tuple[Sizes, Sizes]) -> int:
+        return 8 * self._slots * prod(grid[0]) // prod(grid[1])
+
+    def run(self, address: int, site: int, alone: bool) -> int:
+        """`alone` says that no parallel region vouches for the iterations being independent."""
+        device, mirrored = self.device, self.device.mirrored
+        words = self._unpack(self._row.from_address(address))
+        frame = device.native.state.frame or address
+        call = self._calls.get((words, frame, alone))
+        if call is None or self._is_stale(call.bound):
+            call = self._prepare(words, address, frame, alone)
+        self._set_arguments(call)
+        bound, binding, grid = call.bound, call.bound.binding, call.grid.sizes
         if mirrored:
             if bound.epoch != mirrored.epoch:
                 mirrored.mark_tables(binding.tables)
@@ -237,7 +297,7 @@ class Launcher:
                 started = time.perf_counter()
                 mirrored.planes.adopt(bound.wishes, device.build)
                 device.preparing += time.perf_counter() - started
-        event = self._enqueue(device.queue, kernel, *grid)
+        event = self._enqueue(device.queue, call.grid.version.built, *grid)
         self.launches += 1
         self.size = binding.size
         if device.timed:
@@ -262,29 +322,9 @@ class Launcher:
         )
         self.device.preparing += time.perf_counter() - started
 
-    def _memory_arguments(
-        self, version: _Version, binding: Binding, grid: tuple[Sizes, Sizes]
-    ) -> list[object]:
-        """Those that have changed, each after its index."""
-        arguments, items = binding.arguments, prod(grid[0])
-        changed: list[object] = []
-        if version.kernel.scratch:
-            arguments["scratch"] = self.device.spare("scratch", items * version.kernel.scratch)
-        if self._slots:
-            arguments["results"], _ = self.device.results(8 * self._slots * items // prod(grid[1]))
-        for index, name in enumerate(version.kernel.params):
-            value, old = arguments.get(name), version.values[index]
-            if value is not None and (value != old if type(value) is int else value is not old):
-                version.values[index] = value
-                changed += index, _WORD(value) if type(value) is int else value
-        version.binding = binding
-        return changed
-
     def _collect(self, words: Words, address: int, grid: tuple[Sizes, Sizes]) -> int:
         """Combine each group's values with the thread's own."""
-        buffer, array = self.device.results(
-            size := 8 * self._slots * prod(grid[0]) // prod(grid[1])
-        )
+        buffer, array = self.device.results(size := self._results_size(grid))
         cells = array[:size].reshape(-1, self._slots, 8)
         if self.device.mirrored:
             cl.enqueue_copy(self.device.queue, cells, buffer)
@@ -305,7 +345,9 @@ class Launcher:
 
     def settle(self) -> None:
         """Count the time of the launches so far, which must have finished."""
-        self.seconds += 1e-9 * sum(each.profile.end - each.profile.start for each in self._events)
+        for event in self._events:  # `event.profile` takes longer than a short kernel
+            moment: Callable[[Any], Any] = event.get_profiling_info
+            self.seconds += 1e-9 * (moment(_END) - moment(_START))
         self._events.clear()
 
 

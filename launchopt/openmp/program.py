@@ -40,6 +40,7 @@ class Program:
         self.build, self.place = builds.build(sources), place
         self.plan, self.timed = self.build.plan, timed or bool(settings().report)
         self.native = Native(self.build)
+        self._states = list(self.native.sites)  # indexing a C array makes an object each time
         self.device: Device | None = None
         self.launchers: dict[int, Launcher] = {}
         self.reasons = {i: loop.reason for i, loop in enumerate(self.plan.loops) if loop.reason}
@@ -169,16 +170,16 @@ class Program:
 
     def _enter(self, number: int) -> int:
         try:
-            if not self.native.sites[number].ask:
+            if not (state := self._states[number]).ask:
                 self._direct()
-            waiting = self.native.sites[number].ask and not self.device
+            waiting = not self.device and state.ask
             if waiting and (self._start_opening().done() or self.ledger.is_worth_waiting(number)):
                 self._open()
-            if not (self.device and self.native.sites[number].ask):
+            if not (self.device and state.ask):
                 return HOST
             self._site, self._started = number, time.perf_counter() - self._overhead()
             site = self.plan.sites[number]
-            self._solo = site.solo and not any(loop in self.reasons for loop in site.loops)
+            self._solo = site.solo and self.reasons.keys().isdisjoint(site.loops)
             # At first a loop may be refused, and then it needs its team.
             return SOLO if site.region and self._solo and number in self._tried else TEAM
         except BaseException as error:
@@ -198,8 +199,7 @@ class Program:
             self._tried.add(number)
             launched = bool(self._ran)
             self._ran.clear()
-            lost = self.ledger.ran_on_device(number, seconds, size, launched)
-            if lost and self.place == "auto":
+            if self.ledger.ran_on_device(number, seconds, size, launched):
                 self._direct()
         except BaseException as error:
             _stop(error)

@@ -100,9 +100,12 @@ class Ledger:
         times.calls += 1
         times.seconds += seconds
         site.size = max(site.size, size)
+        if number not in self._chosen:  # the user placed it, so there is nothing to judge
+            return False
         self._gain += site.host.mean - seconds
         slack = _SLACK + 0.02 * site.host.seconds
-        if self._gain < -2 * slack - 0.02 * sum(each.host.seconds for each in self._sites):
+        loss = -self._gain - 2 * slack
+        if loss > 0 and loss > 0.02 * sum(each.host.seconds for each in self._sites):
             self._dropped |= self._chosen
         elif times.seconds > times.calls * (site.host.mean + site.moving) + slack:
             self._dropped.add(number)
