@@ -1,4 +1,4 @@
-"""Remembers what `pyopencl.array` works out anew for each operation: types, shapes and strides.
+"""Remembers what `pyopencl.array` works out anew for each operation: types, layouts and kernels.
 
 On small arrays Python is the limit, and this wins back the time that watching a launch takes.
 Every answer is one that pyopencl gave before, and whatever is unusual goes to pyopencl each time.
@@ -14,15 +14,24 @@ lazy from pyopencl import array
 lazy from pyopencl.characterize import has_double_support
 
 _MOST_LAYOUTS = 4096
+_RUNS = "_launchopt_runs"  # on a queue
+_GROUP_SIZE = cl.kernel_work_group_info.WORK_GROUP_SIZE
 _PARAMETERS = (
     "self cq shape dtype order allocator data offset strides events"
     " _flags _fast _size _context _queue"
 )
 _NAMES_IN_NEW_LIKE_ME = "dtype strides flags queue __class__ shape allocator size context"
+_NAMES_IN_RUNNER = (
+    "isinstance Array cast pop queue _get_sizes get_work_group_info cl kernel_work_group_info"
+    " WORK_GROUP_SIZE device size ARRAY_KERNEL_EXEC_HOOK"
+)
+# Their kernels depend on nothing but the types, shapes and contexts of their operands.
+_RUNNERS = "_axpbyz _axpbz _elwise_multiply _div _rdiv_scalar _abs _fill _pow_scalar _copy".split()
 _CODES = "?bBhHiIlLqQefdFD"
 # These live as long as numpy does, so their ids are safe as keys.
 _DTYPES = {id(np.dtype(code)) for code in _CODES}
 _KINDS = _DTYPES | {*map(id, (bool, int, float, complex, *(np.dtype(c).type for c in _CODES)))}
+_SCALARS = {float, complex, *(np.dtype(code).type for code in _CODES)}  # an int's size matters
 
 
 def _remembering(result_type: Callable[..., Any], kinds: set[int]) -> Callable[..., Any]:
@@ -40,6 +49,36 @@ def _remembering(result_type: Callable[..., Any], kinds: set[int]) -> Callable[.
             if kinds.issuperset(key) and has_double_support(queue.device):  # else it was narrowed
                 known[key] = result, result.char in "dD"
         return result
+
+    return remembered
+
+
+def _remembering_kernels(run: Any) -> Callable[..., Any]:
+    module, plain = array, array.Array
+
+    @wraps(run)
+    def remembered(out: Any, *args: Any, **named: Any) -> Any:
+        if type(out) is not plain or module.ARRAY_KERNEL_EXEC_HOOK or named.keys() - {"queue"}:
+            return run(out, *args, **named)
+        key = [run, out.dtype, out.shape, out.context, out.flags.forc]
+        for each in args:
+            if (kind := type(each)) is plain:
+                key += each.dtype, each.shape, each.context
+            elif kind in _SCALARS:
+                key.append(kind)
+            else:
+                return run(out, *args, **named)
+        queue: Any = named["queue"] if named and named["queue"] is not None else out.queue
+        try:
+            kernel, sizes, local = queue._launchopt_runs[(*key,)]
+        except AttributeError, KeyError:
+            event = run(out, *args, **named)
+            kernel, known = run.__wrapped__(out, *args), vars(queue).setdefault(_RUNS, {})
+            most = kernel.get_work_group_info(_GROUP_SIZE, queue.device)
+            if len(known) < _MOST_LAYOUTS:
+                known[(*key,)] = kernel, *out._get_sizes(queue, most)
+            return event
+        return kernel(queue, sizes, local, out, *args, out.size)
 
     return remembered
 
@@ -95,8 +134,10 @@ def _is_known(module: Any) -> bool:
     try:
         code, like = module.Array.__init__.__code__, module.Array._new_like_me.__code__
         defaults = module._get_broadcasted_binary_op_result.__defaults__
+        runners = {" ".join(getattr(module.Array, name).__code__.co_names) for name in _RUNNERS}
         return (
-            " ".join(code.co_varnames[: code.co_argcount]) == _PARAMETERS
+            runners == {_NAMES_IN_RUNNER}
+            and " ".join(code.co_varnames[: code.co_argcount]) == _PARAMETERS
             and " ".join(like.co_names) == _NAMES_IN_NEW_LIKE_ME
             and defaults == (module._get_common_dtype,)
             and callable(module._get_truedivide_dtype)
@@ -116,3 +157,5 @@ def install() -> None:
     # A division by a scalar is tried on its value, which may warn.
     module._get_truedivide_dtype = _remembering(module._get_truedivide_dtype, _DTYPES)
     _patch_constructors()
+    for name in _RUNNERS:
+        setattr(module.Array, name, staticmethod(_remembering_kernels(getattr(module.Array, name))))

@@ -1,18 +1,19 @@
 """What launchopt remembers for pyopencl.array changes no answer, warning or error."""
 
 PROGRAM = """
-    import itertools, warnings
+    import itertools, operator, warnings
     import pyopencl.array as cla
 
     q = cl.CommandQueue(context := cl.create_some_context(False))
     ones = cla.to_device(q, np.ones(8, np.float32))
     ones + ones
-    print(cla._get_common_dtype.__module__, file=sys.stderr)
+    print(cla.Array._div.__code__.co_filename, file=sys.stderr)
 
     def show(function, *args, **kwargs):
         for _ in range(2):  # the second answer is the remembered one
             with warnings.catch_warnings(record=True) as said:
                 warnings.simplefilter("always")
+                warnings.simplefilter("ignore", cl.CompilerWarning)  # only a first build warns
                 try:
                     found = function(*args, **kwargs)
                 except Exception as error:
@@ -46,11 +47,22 @@ PROGRAM = """
     for left, right, where in itertools.product(arrays, arrays + scalars, [q, None]):
         show(cla._get_common_dtype, left, right, where)
         show(cla._get_truedivide_dtype, left, right, where)
+
+    def values(operation, left, right):
+        return operation(left.copy() if left.flags.forc else left, right).get().tolist()
+
+    counts = cla.to_device(q, np.arange(1, 9, dtype=np.int32))
+    others = [ones[:4], ones[::2], cla.sum(ones), ones.with_queue(cl.CommandQueue(context))]
+    operations = [operator.mul, operator.isub, operator.imul, operator.truediv]
+    rights = [ones, counts, *others, 3, 2**40, 0.1, np.float32(0.1), "f"]
+    for case in itertools.product(operations, [ones, counts, others[1]], rights):
+        show(values, *case)
+    cla.ARRAY_KERNEL_EXEC_HOOK = lambda kernel, *a, **k: print("hook") or kernel(*a, **k)
     print(((2 * ones + ones) / ones)[2:].get())
 """
 
 
 def test_types_and_layouts_are_as_stock(user):
     ours, stock = user.run(PROGRAM, MODE="cached"), user.run(PROGRAM, LAUNCHOPT=None)
-    assert "launchopt.runtime.arrays" in ours.err and "launchopt" not in stock.err
+    assert "arrays.py" in ours.err and "arrays.py" not in stock.err
     assert ours.out.splitlines() == stock.out.splitlines()

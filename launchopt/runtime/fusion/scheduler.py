@@ -21,7 +21,7 @@ from .stand_in import HeldEvent, Spares
 
 _MOST_COMMANDS = 64
 _TICK = 0.004  # seconds; a window that has not grown for a whole one is released
-_IDLE_TICKS = 250
+_IDLE_TICKS = 12  # until the timer sleeps, as each tick takes the GIL from the program
 
 
 class Window:
