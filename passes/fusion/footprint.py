@@ -21,7 +21,8 @@ class Use:
     stride: int = 0  # if set, position p touches only element `first + p`, of this many bytes
     first: int = 0
     unit: int = 0  # if set, every access is an aligned load or store of this size
-    taps: float = 0.0  # loads for each position
+    taps: float = 0.0  # loads that a work-item runs
+    loads: int = 0  # in the code
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ element, the maps that made it run again for that cell.
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import combinations
+from math import prod
 from typing import NamedTuple
 
 from ..errors import Declined
 from .footprint import HOST, MAP, Task, contains, hull
 
-_MOST_RECOMPUTED = 500.0  # instructions run again in one task, for each of its work-items
+_MOST_RECOMPUTED = 500.0  # instructions run again in one task, for each cell
 _MOST_CODE = 2500.0
 _ROW = 16  # NDRanges are whole vectors long, since some drivers round a rest differently
 
@@ -154,8 +155,11 @@ class Layout:
         size = [float(task.footprint.size) for task in self.tasks]
         for (number, buffer), recipe in self.recipes.items():
             task = self.tasks[number]
-            work[number] += task.uses[buffer].taps * sum(work[each] for each in recipe)
-            size[number] += task.uses[buffer].taps * sum(size[each] for each in recipe)
+            taps = task.uses[buffer].taps
+            if task.kind == HOST:  # a work-item of a large reduction stands for many cells
+                taps *= min(1, prod(task.footprint.global_size) / (self.cells[1] - self.cells[0]))
+            work[number] += taps * sum(work[each] for each in recipe)
+            size[number] += task.uses[buffer].loads * sum(size[each] for each in recipe)
             _require(work[number] - task.footprint.work <= _MOST_RECOMPUTED)
         _require(sum(size) <= _MOST_CODE)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
 from ..errors import Declined
@@ -94,7 +95,7 @@ def _next_step(
 ) -> Step:
     layouts, steps = _grow(remaining), list[Step]()
     capped = len(layouts) + 1 == MOST_MEMBERS
-    risk = len(layouts) + 1
+    risk = inf  # of the least daring group that has lost
     for layout in reversed(layouts):
         daring = layout.hosted + len({task for (task, _), r in layout.recipes.items() if r})
         if daring >= risk or (steps and len(layout.tasks) < MOST_MEMBERS // 2):

@@ -150,6 +150,7 @@ class _Survey:
             self._span([access for access in accesses if access.writes]),
             unit=unit,
             taps=sum(self.weights[self.cfg.homes[a.inst]] for a in accesses if a.reads),
+            loads=sum(access.reads for access in accesses),
         )
         if not (position and unit):
             return use
@@ -169,9 +170,8 @@ class _Survey:
             for offset in range(0, stride, unit)
         )
         reads, writes = use.reads and whole, use.writes and whole
-        return Use(
-            use.index, reads, writes, whole if filled else None, stride, first, unit, use.taps
-        )
+        fills = whole if filled else None
+        return replace(use, reads=reads, writes=writes, fills=fills, stride=stride, first=first)
 
     def _span(self, accesses: Sequence[Access]) -> Span | None:
         spans = []

@@ -13,7 +13,7 @@ def task(kind, uses, buffers, **more):
 
 
 def reading(index, taps=1):
-    return Use(index, WHOLE, None, stride=4 * (taps == 1), unit=4, taps=taps)
+    return Use(index, WHOLE, None, stride=4 * (taps == 1), unit=4, taps=taps, loads=1)
 
 
 def mapping(out, *inputs, taps=1, masked=False):
@@ -21,9 +21,9 @@ def mapping(out, *inputs, taps=1, masked=False):
     return task(MAP, [output, *(reading(n + 1, taps) for n in range(len(inputs)))], (out, *inputs))
 
 
-def reduction(out, source):
-    uses = Use(0, None, (0, 64), unit=4), reading(1)
-    return task(HOST, uses, (out, source), global_size=(256,), local_size=(16,))
+def reduction(out, source, items=256, taps=1):
+    uses = Use(0, None, (0, 64), unit=4), reading(1, taps)
+    return task(HOST, uses, (out, source), global_size=(items,), local_size=(4,))
 
 
 def opaque(out, source):
@@ -50,6 +50,11 @@ def test_a_task_goes_only_if_all_of_its_result_is_overwritten():
 
 def test_a_dead_buffer_is_stored_for_a_later_task():
     assert plan(mapping(1, 0), mapping(2, 1), opaque(3, 1), dead=[1])[0] == ([0, 1], {1, 2})
+
+
+def test_a_long_reduction_takes_its_maps_in_unless_it_reads_them_many_times():
+    assert plan(mapping(1, 0), reduction(2, 1, items=4, taps=256), dead=[1]) == [([0, 1], {2})]
+    assert len(plan(mapping(1, 0), reduction(2, 1, items=N, taps=256), dead=[1])) == 2
 
 
 def test_independent_tasks_share_a_kernel():

@@ -49,6 +49,29 @@ def test_reductions_that_share_an_input(user):
     assert any(kernel["fused_launches"] for kernel in outcome.kernels)
 
 
+def test_maps_run_inside_a_kernel_that_reads_many_elements(user):
+    code = """
+        import pyopencl.array as cla
+
+        queue, random = cl.CommandQueue(context()), np.random.default_rng(0)
+        a, b = (cla.to_device(queue, random.random((1001, 701), f32)) for _ in range(2))
+        rows = cl.Program(queue.context, '''
+            kernel void rows(global float *sums, global const float *in, int n) {
+                int row = get_global_id(0);
+                float sum = 0;
+                for (int i = 0; i < n; i++) sum += in[row * n + n - 1 - i] * i;
+                sums[row] = sums[2001 - row] = sum;
+            }''').build().rows
+        for _ in range(3):
+            sums = cla.empty(queue, 2002, f32)
+            rows(queue, (1001,), None, sums.data, (a * b).data, np.int32(701))
+            print(sums.get().tobytes())
+    """
+    outcome = user.run("\n        import eager" + code, MODE="sync")
+    assert outcome.out == user.run(code, LAUNCHOPT=None).out
+    assert {k["name"] for k in outcome.kernels if k["fused_launches"]} == {"multiply", "rows"}
+
+
 def test_array_launches_that_nearly_repeat(user):
     user.restore_vectorizer()
     code = "import runpy; runpy.run_module('arrays')"

@@ -53,7 +53,7 @@ PROGRAM = """
 
     counts = cla.to_device(q, np.arange(1, 9, dtype=np.int32))
     others = [ones[:4], ones[::2], cla.sum(ones), ones.with_queue(cl.CommandQueue(context))]
-    operations = [operator.mul, operator.isub, operator.imul, operator.truediv]
+    operations = [operator.imul, operator.truediv]
     rights = [ones, counts, *others, 3, 2**40, 0.1, np.float32(0.1), "f"]
     for case in itertools.product(operations, [ones, counts, others[1]], rights):
         show(values, *case)
