@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from .analysis.cfg import Cfg, Loop
+from .analysis.cfg import Cfg
 from .errors import Declined
 from .facts import Facts, Plan, Target
 from .ir.builder import Builder
 from .ir.builtins import Effect, builtin, effect
-from .ir.model import Const, Function, Inst, Param, Value, const
+from .ir.model import Block, Const, Function, Inst, Param, Value, const
 from .ir.rewrite import backward_slice, rewrite
 from .ir.types import DOUBLE, FLOAT, I1, LOCAL, integer
 
@@ -19,11 +19,17 @@ def contract(function: Function, mode: str) -> None:
     """Write an explicit FMA wherever a driver with this `Target.contraction` forms one."""
     summed = only_summed(function) if mode == "anywhere" else ()
     fusable = {inst for inst in summed if inst.op == "fmul"}
+    cfg = Cfg(function) if fusable else None
+    loops = {inst: cfg.loop_of[block] for inst, block in cfg.homes.items()} if cfg else {}
 
     def product_in(value: Value) -> tuple[Inst, bool] | None:
         if isinstance(value, Inst) and value.op == "fneg" and (inner := product_in(value.args[0])):
             return inner[0], not inner[1]
         return (value, False) if isinstance(value, Inst) and value in fusable else None
+
+    def is_outside(value: Value, user: Inst) -> bool:
+        found = product_in(value)
+        return found is not None and loops[found[0]] is not loops[user]
 
     def visit(b: Builder, inst: Inst) -> Value | None:
         type_, args = inst.type, inst.args
@@ -31,7 +37,8 @@ def contract(function: Function, mode: str) -> None:
             if mode == "never":
                 return b.emit("fadd", type_, b.emit("fmul", type_, *args[:2]), args[2])
             return b.call("llvm.fma", type_, *args)
-        for side in (0, 1) if inst.op in ("fadd", "fsub") else ():
+        sides = (0, 1) if inst.op in ("fadd", "fsub") else ()
+        for side in sorted(sides, key=lambda side: is_outside(args[side], inst)):
             if found := product_in(args[side]):
                 (left, right), addend, subtracts = found[0].args, args[1 - side], inst.op == "fsub"
                 left = (
@@ -87,9 +94,10 @@ def _summed_nearby(function: Function) -> set[Inst]:
 
 
 def only_summed(function: Function) -> set[Inst]:
-    """The floats whose every use is a sum in the same loop.
+    """The floats whose every use is a sum in the same loop, or in an inner one if they sink.
 
-    NVIDIA's assembler fuses the products among them into those sums, the left operand first.
+    NVIDIA's assembler fuses the products among them into those sums, the nearer operand first
+    and then the left.
     """
     cfg = Cfg(function)
     users: dict[Value, list[Inst]] = defaultdict(list)
@@ -97,16 +105,29 @@ def only_summed(function: Function) -> set[Inst]:
         for arg in inst.args:
             users[arg].append(inst)
 
-    def summed(value: Inst, loop: Loop) -> bool:
+    def reaches(value: Inst, block: Block) -> bool:
+        loop = cfg.loop_of[cfg.homes[value]]
+        sinks = value.op == "fmul" and any(map(_needs_no_register, value.args))
+        return block in loop.blocks if sinks else cfg.loop_of[block] is loop
+
+    def summed(value: Inst, origin: Inst) -> bool:
         return all(
-            summed(user, loop)
+            summed(user, origin)
             if user.op == "fneg"
-            else user.op in ("fadd", "fsub") and cfg.loop_of[cfg.homes[user]] is loop
+            else user.op in ("fadd", "fsub") and reaches(origin, cfg.homes[user])
             for user in users[value]
         )
 
     floats = (inst for inst in function.insts() if inst.type.scalar.kind == "float")
-    return {inst for inst in floats if users[inst] and summed(inst, cfg.loop_of[cfg.homes[inst]])}
+    return {inst for inst in floats if users[inst] and summed(inst, inst)}
+
+
+def _needs_no_register(value: Value) -> bool:
+    """An instruction of NVIDIA's can name a constant or an argument, and change its sign."""
+    if isinstance(value, Inst):
+        signs = value.op == "fneg" or builtin(value.callee).name == "fabs"
+        return signs and _needs_no_register(value.args[0])
+    return True
 
 
 def require_stock_width(function: Function, facts: Facts, plan: Plan, target: Target) -> None:

@@ -68,3 +68,24 @@ def test_a_division_far_from_its_sum_stays_rounded(between):
     expose_quotients(kernel, fused=False)
     (total,) = (inst for inst in kernel.insts() if inst.op == "fadd")
     assert "fmul" in [arg.op for arg in total.args]
+
+
+@pytest.mark.parametrize(
+    ("product", "then", "fused"),
+    [
+        ("out[i] * 0.3f", "", True),
+        ("out[i] * -fabs(scale)", "", True),
+        ("out[i] * out[i + 1]", "", False),
+        ("out[i] * n", "", False),
+        ("out[i] * 0.3f", "out[i + 256] = x;", False),
+    ],
+)
+def test_a_product_joins_the_sums_of_a_later_loop_as_in_ptxas_13(product, then, fused):
+    source = f"""kernel void k(global float *out, global const float *a, int n, float scale) {{
+        int i = get_global_id(0); float x = {product}, most = 0;
+        for (int j = 0; j < n; j++) most = fmax(most, a[j] - x);
+        out[i] = most; {then} }}"""
+    arguments = [floats(512), floats(9), np.int32(9), np.float32(2)]
+    kernel = Launch(source, (256,), (64,), arguments).specializer().kernel
+    contract(kernel, "anywhere")
+    assert any(inst.op == "fsub" for inst in kernel.insts()) != fused
