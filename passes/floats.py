@@ -17,10 +17,12 @@ _ONES = {FLOAT: 0x7F << 23, DOUBLE: 0x3FF << 52}
 
 def contract(function: Function, mode: str) -> None:
     """Write an explicit FMA wherever a driver with this `Target.contraction` forms one."""
-    summed = only_summed(function) if mode == "anywhere" else ()
-    fusable = {inst for inst in summed if inst.op == "fmul"}
-    cfg = Cfg(function) if fusable else None
-    loops = {inst: cfg.loop_of[block] for inst, block in cfg.homes.items()} if cfg else {}
+    loops = {}
+    fusable = set[Inst]()
+    if mode == "anywhere":
+        cfg = Cfg(function)
+        loops = {inst: cfg.loop_of[block] for inst, block in cfg.homes.items()}
+        fusable = {inst for inst in only_summed(function, cfg) if inst.op == "fmul"}
 
     def product_in(value: Value) -> tuple[Inst, bool] | None:
         if isinstance(value, Inst) and value.op == "fneg" and (inner := product_in(value.args[0])):
@@ -90,16 +92,15 @@ def _summed_nearby(function: Function) -> set[Inst]:
         for inst in block.insts:
             stretch[inst] = count = count + (effect(inst) is Effect.BARRIER)
     uses = ((arg, inst) for inst in stretch for arg in inst.args if isinstance(arg, Inst))
-    return only_summed(function) - {arg for arg, inst in uses if stretch[arg] != stretch[inst]}
+    return only_summed(function, cfg) - {arg for arg, inst in uses if stretch[arg] != stretch[inst]}
 
 
-def only_summed(function: Function) -> set[Inst]:
+def only_summed(function: Function, cfg: Cfg) -> set[Inst]:
     """The floats whose every use is a sum in the same loop, or in an inner one if they sink.
 
     NVIDIA's assembler fuses the products among them into those sums, the nearer operand first
     and then the left.
     """
-    cfg = Cfg(function)
     users: dict[Value, list[Inst]] = defaultdict(list)
     for inst in function.insts():
         for arg in inst.args:

@@ -14,6 +14,7 @@ from ..compiler import clang
 from ..compiler.pipeline import load_kernel
 from ..compiler.summary import inexact_calls
 from ..devices import identify
+from ..passes.analysis.cfg import Cfg
 from ..passes.errors import Declined
 from ..passes.facts import Target
 from ..passes.floats import only_summed
@@ -84,6 +85,8 @@ class Driver:
             found, text = self._remembered(sweep, "sweep", called.symbol, *options)
             if {"scalar", "vector"}.isdisjoint(found):
                 raise Declined(f"this driver's {called.name} gives other bits in any other launch")
+            if "scalar" not in found and self._stays_scalar(program, name):
+                raise Declined(f"this driver's {called.name} depends on how it is vectorized")
             forms[called.symbol], texts[called.symbol] = found, text
         return kernel, replace(
             target,
@@ -97,9 +100,15 @@ class Driver:
         """Of the kernel that was loaded last. A chain's have none."""
         return clang.parameter_names("".join(self._ir.get(program.digest, ())), name)
 
+    def _stays_scalar(self, program: Program, name: str) -> bool:
+        """Intel's runtime vectorizes the sweep's plain kernel, but not every other."""
+        built: Any = self.build_original(program)
+        log = built.get_build_info(self.device, cl.program_build_info.LOG)
+        return f'Kernel "{name}" was not vectorized' in log
+
     def _require_own_roundings(self, kernel: Function, options: Sequence[str]) -> None:
         """Variants round a built-in's result, so the original must do that too."""
-        summed = {builtin(inst.callee) for inst in only_summed(kernel)}
+        summed = {builtin(inst.callee) for inst in only_summed(kernel, Cfg(kernel))}
         for called, result in inexact_calls(kernel).items():
             probe = partial(probes.fused_into_sums, self, called, result, options)
             doubtful = called in summed and called.name != "muladd"  # which keeps its freedom
