@@ -21,6 +21,7 @@ from .loops import Found, find_loops, outline
 from .module import Module
 from .plan import Body, CompileError, Form, Loop, Plan, Signature, Site, Sources
 from .signatures import signatures
+from .sums import unfuse
 
 _WAITING = "the threads of its region wait for each other through memory"
 
@@ -77,7 +78,7 @@ def _keeps_pointers(module: Module, functions: tuple[Signature, ...]) -> bool:
 
 
 def build(sources: Sources) -> tuple[Plan, bytes]:
-    module = Module([toolchain.to_ir(file, sources.options) for file in sources.files])
+    module = Module([unfuse(toolchain.to_ir(file, sources.options)) for file in sources.files])
     if sources.whole and "@main" not in module.routines:
         raise CompileError("the program has no `main`")
     loops = find_loops(module)

@@ -11,7 +11,7 @@ from ..compiler.c_types import c_type
 from ..compiler.emit import define_function, program_text
 from ..passes.analysis.memory import all_accesses, element_size, written
 from ..passes.errors import Declined
-from ..passes.floats import contract
+from ..passes.floats import contract, keep_order
 from ..passes.ir.builder import Builder
 from ..passes.ir.builtins import builtin
 from ..passes.ir.model import Const, Function, Inst, Param, Value, const
@@ -48,6 +48,9 @@ def write_kernel(loop: Loop, form: Form) -> Kernel:
     function = llvm.optimize(function, llvm.SIMPLIFY)
     if mark_unrolling(function, _UNROLLED, 1):
         function = llvm.optimize(function, llvm.UNROLL)
+    if not form.gpu:
+        function.params.append(Param(I32, "zero"))
+        keep_order(function)
     used = {arg for inst in function.insts() for arg in inst.args}
     function.params = [param for param in function.params if param in used]
     if form.gpu:  # NVIDIA misses stores through a choice of restricted pointers
@@ -236,6 +239,8 @@ class _Shell:
                 argument = f"w{FIRST} + i"
             elif name.startswith(("id", "size")):
                 argument = f"get_global_{name[:-1]}({name[-1]})"
+            elif name == "zero":  # which the driver's compiler cannot know
+                argument = "get_global_offset(0)"
             elif name[0] == "r":
                 argument = f"(__private uchar*){name}"
             elif _is_scratch(param):

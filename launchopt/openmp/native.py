@@ -70,7 +70,8 @@ class Native:
             except OSError as error:
                 raise CompileError(str(error)) from None
         self.state = State.in_dll(library, "lo_state")
-        self.sites = (SiteState * len(build.plan.sites)).in_dll(library, "lo_sites")
+        # A list, since indexing a C array makes an object each time.
+        self.sites = list((SiteState * len(build.plan.sites)).in_dll(library, "lo_sites"))
         self.loops = (LoopState * len(build.plan.loops)).in_dll(library, "lo_loops")
         self.heap = (c_int64 * 2).in_dll(library, "lo_heap")
         self.arrays: list[Span] = []

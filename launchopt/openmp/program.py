@@ -40,7 +40,6 @@ class Program:
         self.build, self.place = builds.build(sources), place
         self.plan, self.timed = self.build.plan, timed or bool(settings().report)
         self.native = Native(self.build)
-        self._states = list(self.native.sites)  # indexing a C array makes an object each time
         self.device: Device | None = None
         self.launchers: dict[int, Launcher] = {}
         self.reasons = {i: loop.reason for i, loop in enumerate(self.plan.loops) if loop.reason}
@@ -170,7 +169,7 @@ class Program:
 
     def _enter(self, number: int) -> int:
         try:
-            if not (state := self._states[number]).ask:
+            if not (state := self.native.sites[number]).ask:
                 self._direct()
             waiting = not self.device and state.ask
             if waiting and (self._start_opening().done() or self.ledger.is_worth_waiting(number)):

@@ -105,6 +105,7 @@ class Ledger:
         self._gain += site.host.mean - seconds
         slack = _SLACK + 0.02 * site.host.seconds
         loss = -self._gain - 2 * slack
+        # The first test only spares the sum, at every region.
         if loss > 0 and loss > 0.02 * sum(each.host.seconds for each in self._sites):
             self._dropped |= self._chosen
         elif times.seconds > times.calls * (site.host.mean + site.moving) + slack:

@@ -39,6 +39,14 @@ void interrupted(int *a) {
     for (int i = 0; i < 9; i++) a[i] = 1;
 }
 double first(struct pair p) { return p.a; }
+void dots(int n, const double a[][n], const double *x, double *out) {
+#pragma omp parallel for
+    for (int i = 0; i < n; i++) {
+        double sum = 0;
+        for (int j = 0; j < n; j++) sum += a[i][j] * x[j];
+        out[i] = sum;
+    }
+}
 """
 PRELUDE = """
 import json, signal, numpy as np, launchopt, launchopt.openmp
@@ -128,3 +136,14 @@ print(json.dumps({**row, **device._program.device.totals(), "searched": searched
     assert found["finished first"]
     assert "scale_7" in found["searched"]
     assert driver().gpu or found["bytes_sent"] == found["bytes_fetched"] == 0
+
+
+def test_a_running_sum_rounds_each_product_in_both_places(folder):
+    text = """
+a, x, outs = np.random.default_rng(0).random((64, 64)), np.arange(64) / 7, np.zeros((2, 64))
+device.dots(64, a, x, outs[0]), host.dots(64, a, x, outs[1])
+rows = [row for row in launchopt.report()["kernels"] if row["name"].startswith("dots")]
+same = (outs == np.cumsum(a * x, axis=1)[:, -1]).all()
+print(json.dumps([bool(same), sum(row["device_launches"] for row in rows)]))
+"""
+    assert python(folder, text, MODE="cached") == [True, 1]

@@ -20,6 +20,7 @@
 #define SITES 32
 #define CLASSES 352
 #define KEPT (32l << 20) /* larger cells give their memory back when freed */
+#define LARGE (4l << 20) /* arrays from this size on ask for huge pages, as numpy's do */
 
 struct run { char *start; int64_t size, cell; int32_t skip, pool; struct run *next; };
 struct pool { void *freed; char *next, *end; struct run *runs; };
@@ -36,7 +37,12 @@ static void *reserve(size_t size) {
     return start == MAP_FAILED ? 0 : start;
 }
 
-__attribute__((constructor)) static void open_heap(void) {
+static void advise(struct extent pages) {
+    if (pages.size >= LARGE) madvise(pages.start, pages.size, MADV_HUGEPAGE);
+}
+
+__attribute__((constructor(101))) static void open_heap(void) {
+    for (struct object *each = lo_globals; each->exact.start; each++) advise(each->pages);
     runs = reserve(RESERVED / UNIT * sizeof *runs);
     lo_heap.start = runs ? reserve(RESERVED) : 0; /* under `ulimit -v`, libc's heap serves */
 }
@@ -56,6 +62,7 @@ static struct run *new_run(int64_t size, int64_t cell, int skip, int pool) {
     struct run run = {lo_heap.start + lo_heap.size, size, cell, skip * (1 + count++ * 7 % 15), pool, 0};
     for (int64_t unit = 0; unit < size / UNIT; unit++) first[unit] = run;
     lo_heap.size += size;
+    advise((struct extent){run.start, size});
     return first;
 }
 
