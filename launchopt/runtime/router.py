@@ -154,7 +154,8 @@ class Router:
         signature = family.signature(route.geometry, route.scalars, pointers)
         entry = family.best_entry(signature, route.geometry, route.scalars)
         launcher = self._launcher(entry.variant) if entry.variant else None
-        if launcher and entry.seconds > cores.WORTH_SPREADING:
+        launches = len(family.program.chain.links) if family.program.chain else 1
+        if launcher and entry.seconds > cores.WORTH_SPREADING * launches:
             cores.spread(self.context, self.device)
         elif launcher is None:
             self.tally.reason = family.refused.get(signature) or entry.reason or self.tally.reason
