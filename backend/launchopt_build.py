@@ -2,6 +2,7 @@
 
 Python runs that file at start-up, which is how LAUNCHOPT=1 reaches an unchanged program.
 setuptools has no setting that puts a file there, least of all in an editable wheel.
+A `.start` file (PEP 829) cannot test the variable first, and its imports would slow every Python.
 """
 
 import base64
