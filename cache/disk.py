@@ -11,6 +11,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import quote
 
 import diskcache
 
@@ -129,7 +130,8 @@ class Disk:
             self._file.touch(0o600, exist_ok=False)
 
     def _connect(self) -> sqlite3.Connection:
-        address = f"{self._file.as_uri()}?mode=rw"
+        # `as_uri` imports http and ssl, which a short script would notice.
+        address = f"file:{quote(bytes(self._file), safe='')}?mode=rw"
         return sqlite3.connect(address, timeout=_POLL, isolation_level=None, uri=True)
 
     def _status(self) -> os.stat_result | None:
